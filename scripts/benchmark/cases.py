@@ -1,5 +1,6 @@
 """What a row of the benchmark is, and the sizes at which it runs."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,30 @@ from typing import Any, NamedTuple
 
 @dataclass(frozen=True)
 class Size:
+    name: str
     subjects: int = 100
     occasions: int = 10
     n_predictors: int = 2
     unequal: bool = False
     # 0 where the true variances of the random effects are 0, else 1.
     variance: int = 1
+
+    @classmethod
+    def from_name(cls, name: str) -> "Size":
+        """A name such as `20x4+unequal+8predictors+variance0`, of which any part may be left out."""
+        fields: dict[str, Any] = {}
+        for part in name.split("+"):
+            if shape := re.fullmatch(r"(\d+)x(\d+)", part):
+                fields |= {"subjects": int(shape[1]), "occasions": int(shape[2])}
+            elif count := re.fullmatch(r"(\d+)predictors", part):
+                fields["n_predictors"] = int(count[1])
+            elif part == "unequal":
+                fields["unequal"] = True
+            elif part == "variance0":
+                fields["variance"] = 0
+            else:
+                raise ValueError(part)
+        return cls(name, **fields)
 
     @property
     def predictors(self) -> list[str]:
@@ -46,15 +65,10 @@ class Size:
         }
 
 
-SIZES = {
-    "100x10": Size(),
-    "20x4": Size(20, 4),
-    "30x5": Size(30, 5),
-    "1000x30": Size(1000, 30),
-    "unequal": Size(unequal=True),
-    "8predictors": Size(n_predictors=8),
-    "variance0": Size(variance=0),
-}
+NAMES = "100x10 20x4 1000x30 unequal 8predictors variance0 unequal+8predictors+variance0"
+SIZES = tuple(map(Size.from_name, NAMES.split()))
+# What is left of a run is the summary and the report, and reading the condition.
+STAGES = ("draw", "fit", "store")
 
 
 class Job(NamedTuple):
@@ -86,9 +100,26 @@ class Row(NamedTuple):
     target: float
     condition: Callable[[Size], dict[str, Any]]
     peers: Sequence[Peer]
-    sizes: Sequence[str] = tuple(size for size in SIZES if size != "30x5")
+    sizes: Sequence[Size] = SIZES
     # For a row that counts something other than replications of a run.
     ours: Callable[[Job], Timing] | None = None
+
+
+class Comparison(NamedTuple):
+    row: Row
+    size: Size
+    ours: Timing
+    # The fastest peer and its time; None where no peer ran.
+    peer: str | None
+    peer_seconds: float | None
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.ours.seconds
+
+    @property
+    def misses(self) -> bool:
+        return self.peer is not None and self.ratio < self.row.target
 
 
 class Unavailable(Exception):

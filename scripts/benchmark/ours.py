@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import Any
 from unittest import mock
 
-from scripts.benchmark.cases import Job, Timing
+from scripts.benchmark.cases import STAGES, Job, Timing
 from simstudy.run.api import run
 
-# What is left is the summary and the report, and reading the condition.
-STAGES = {
+# The function whose time is each stage's.
+TIMED = {
     "draw": ("simstudy.study.replicate", "draw"),
     "fit": ("simstudy.study.replicate", "analyse"),
     "store": ("simstudy.run.task", "write_file"),
@@ -47,7 +47,7 @@ def _run(job: Job, replications: int) -> Timing:
         return call
 
     with ExitStack() as patches:
-        for stage, (name, attribute) in STAGES.items():
+        for stage, (name, attribute) in TIMED.items():
             module = import_module(name)
             wrapped = timed(stage, getattr(module, attribute))
             patches.enter_context(mock.patch.object(module, attribute, wrapped))

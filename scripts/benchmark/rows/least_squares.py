@@ -1,4 +1,4 @@
-"""Ordinary least squares: 100 rows, and each other size's number of rows."""
+"""Ordinary least squares, on as many rows as each size has and on 100 rows."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,8 +10,9 @@ MCPOWER = mcpower("", "ols")
 
 
 def regression(size: Size) -> dict[str, Any]:
-    truth = {"Intercept": 0, "var(residual)": 1}
-    return size.condition("", truth, units={"id": size.subjects * size.occasions})
+    """Unequal clusters give each data set its own number of rows. No variance is left to be 0."""
+    units = size.units() if size.unequal else {"id": size.subjects * size.occasions}
+    return size.condition("", {"Intercept": 0, "var(residual)": 1}, units=units)
 
 
 def one_row_each(size: Size) -> Size:
@@ -23,12 +24,12 @@ def peer_at_one_row_each(job: Job) -> float:
 
 
 ROWS = [
+    Row("ols", 1, regression, [MCPOWER]),
     Row(
         "ols_100_rows",
         1,
         lambda size: regression(one_row_each(size)),
         [MCPOWER._replace(measure=peer_at_one_row_each)],
-        sizes=("100x10", "8predictors"),
+        sizes=[Size.from_name("100x10"), Size.from_name("8predictors")],
     ),
-    Row("ols", 1, regression, [MCPOWER], sizes=("100x10", "20x4", "1000x30", "8predictors")),
 ]

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from scripts.benchmark.cases import SIZES, Job, Peer, Row, Size, Timing, Unavailable
+from scripts.benchmark.cases import Job, Peer, Row, Size, Timing, Unavailable
 from scripts.benchmark.ours import through_run
 from scripts.benchmark.peers import R_DATA_SETS, data_files, in_r
 from simstudy.fit.estimators import fit_design
@@ -75,7 +75,6 @@ ROWS = [
         20,
         lambda size: location_scale(size, method="mcmc", priors=PRIORS),
         [Peer("nutpie", nutpie)],
-        sizes=tuple(SIZES),
         ours=for_each_effective_draw,
     ),
 ]
