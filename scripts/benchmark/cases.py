@@ -19,7 +19,7 @@ class Size:
 
     @classmethod
     def from_name(cls, name: str) -> "Size":
-        """A name such as `20x4+unequal+8predictors+variance0`, of which any part may be left out."""
+        """A name such as `20x4+unequal+8predictors+variance0`; any part may be left out."""
         fields: dict[str, Any] = {}
         for part in name.split("+"):
             if shape := re.fullmatch(r"(\d+)x(\d+)", part):
