@@ -20,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from simstudy.study.factors import as_text
+    from simstudy.study.condition.factors import as_text
+    from simstudy.study.condition.values import scalar
     from simstudy.study.load import MAX_REPLICATIONS, whole_between
-    from simstudy.study.reading import scalar
     from simstudy.study.replicate import draw_frame
 
     own = take_settings(args, "replication", "output")

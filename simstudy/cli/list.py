@@ -3,7 +3,7 @@
 import argparse
 
 from simstudy.errors import InputError
-from simstudy.study import groups
+from simstudy.study.condition import files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,14 +11,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from simstudy.study.reading import read_file
+    from simstudy.study.condition.values import read_file
 
-    conditions = groups.options("condition")
+    conditions = files.options("condition")
     width = max(map(len, conditions))
     folder = None
     for name, path in conditions.items():
         if path.parent != folder:
-            built_in = path.parent.resolve() == groups.BUILT_IN["condition"]
+            built_in = path.parent.resolve() == files.BUILT_IN["condition"]
             print("\n" * bool(folder) + ("Built in:" if built_in else f"In {path.parent}:"))
             folder = path.parent
         try:
@@ -26,4 +26,4 @@ def main(args: argparse.Namespace) -> None:
         except InputError as error:
             description = f"(cannot be read: {error.message})"
         print(f"  {name:<{width}}  {' '.join(description.split())}".rstrip())
-    print(f"\nClusters: {', '.join(groups.options('cluster'))}")
+    print(f"\nClusters: {', '.join(files.options('cluster'))}")

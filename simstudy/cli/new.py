@@ -7,7 +7,7 @@ simstudy new my_study --from scale_power
 import argparse
 import shlex
 
-from simstudy.study import groups
+from simstudy.study.condition import files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    source = groups.find("condition", args.source) if args.source else groups.TEMPLATE
-    path = groups.new_path(args.name)
+    source = files.find("condition", args.source) if args.source else files.TEMPLATE
+    path = files.new_path(args.name)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(source.read_bytes())
     setting = shlex.quote(f"condition={args.name}")

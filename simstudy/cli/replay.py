@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from simstudy.planning.replay import failures, replay
-    from simstudy.study.methods import import_methods
-    from simstudy.study.reading import scalar
+    from simstudy.study.condition.values import scalar
+    from simstudy.study.own.registry import import_methods
 
     levels = {}
     for word in args.levels:

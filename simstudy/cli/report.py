@@ -33,7 +33,7 @@ def _formats(text: str) -> list[str]:
 def main(args: argparse.Namespace) -> None:
     from simstudy.report.write import Report
     from simstudy.store.reader import open_store
-    from simstudy.study.methods import import_methods
+    from simstudy.study.own.registry import import_methods
 
     import_methods(args.methods)
     store = report(open_store(args.folder))

@@ -5,7 +5,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from simstudy.study.types import Study
+    from simstudy.study.spec import Study
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def how_to_resume(command: str, args: argparse.Namespace) -> str:
 def study_from(args: argparse.Namespace) -> "Study":
     """The study that the words of `add_settings` describe."""
     from simstudy.study.load import load_study
-    from simstudy.study.methods import import_methods
+    from simstudy.study.own.registry import import_methods
 
     import_methods(args.methods)
     return load_study(None, args.settings)

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     from simstudy.planning.question import KEYS, parse_question
     from simstudy.planning.solve import find_answers
-    from simstudy.study.reading import scalar
+    from simstudy.study.condition.values import scalar
 
     resume = how_to_resume("solve", args)
     keys: dict[str, Any] = take_settings(args, *KEYS)

@@ -6,8 +6,8 @@ from typing import Any
 from simstudy.planning.question import Question
 from simstudy.report.markup import aligned
 from simstudy.report.rounding import with_error
-from simstudy.study.factors import as_text
-from simstudy.study.types import Study
+from simstudy.study.condition.factors import as_text
+from simstudy.study.spec import Study
 
 NOTHING = "-"
 

@@ -11,7 +11,7 @@ from simstudy.model.spec import ModelSpec
 from simstudy.planning.question import Question
 from simstudy.planning.search import Axis, Search
 from simstudy.study.cells import build_cells
-from simstudy.study.types import Cell, Level, Study
+from simstudy.study.spec import Cell, Level, Study
 
 # Unless `within` says otherwise, a size goes up to this many rows, and an effect this many fold.
 MOST_ROWS, MOST_FOLD = 100_000, 1024

@@ -16,7 +16,7 @@ from simstudy.store.columns import Rows
 from simstudy.store.files import write_file
 from simstudy.store.manifest import Slot
 from simstudy.study.replicate import replicate
-from simstudy.study.types import Cell, Study
+from simstudy.study.spec import Cell, Study
 
 MOST_TRIED = 8
 # A cell is timed on a batch that takes at least this long, or on all its replications.

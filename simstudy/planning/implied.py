@@ -11,7 +11,7 @@ from simstudy.infer.fitted import Fitted
 from simstudy.infer.residuals import linear_predictor
 from simstudy.model.build import build_design
 from simstudy.model.structures import RESIDUAL
-from simstudy.study.types import Cell
+from simstudy.study.spec import Cell
 
 
 def implied(cell: Cell) -> dict[str, float]:

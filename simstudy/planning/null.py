@@ -10,8 +10,8 @@ from simstudy.model.naming import find_name
 from simstudy.model.parameters import Kind
 from simstudy.planning.question import Question
 from simstudy.study.cells import build_cells
-from simstudy.study.own_model import OwnModel
-from simstudy.study.types import Cell, Study
+from simstudy.study.own.fitter import OwnModel
+from simstudy.study.spec import Cell, Study
 
 
 class Null(NamedTuple):

@@ -14,7 +14,7 @@ from simstudy.model.data import as_categorical
 from simstudy.model.expression import Call, Name, calls_in, names_in
 from simstudy.model.spec import KEYS, PROCESS_KEYS, ModelSpec, parse_model
 from simstudy.planning.pilot_design import PilotDesign
-from simstudy.study.groups import new_path
+from simstudy.study.condition.files import new_path
 from simstudy.study.load import load_study
 
 if TYPE_CHECKING:

@@ -18,11 +18,11 @@ from simstudy.report.markup import aligned, one_line
 from simstudy.report.series import counted
 from simstudy.run.local import allowed_cores
 from simstudy.run.settings import parse_cluster
-from simstudy.study.factors import as_text
+from simstudy.study.condition.factors import as_text
 from simstudy.study.load import Condition, load_study
-from simstudy.study.own_model import OwnModel
+from simstudy.study.own.fitter import OwnModel
 from simstudy.study.replicate import draw_frame
-from simstudy.study.types import Study
+from simstudy.study.spec import Study
 
 MOST_CELLS, SHOWN_CELLS, SHOWN_VALUES, SHOWN_TERMS = 200, 24, 6, 40
 

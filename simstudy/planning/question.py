@@ -15,7 +15,7 @@ from simstudy.model.keys import mapping, read
 from simstudy.model.naming import match_name
 from simstudy.planning.search import Score
 from simstudy.study.load import fraction_below, whole_between
-from simstudy.study.types import UNTESTED, Cell, Level, Study
+from simstudy.study.spec import UNTESTED, Cell, Level, Study
 
 KEYS = ("vary", "term", "model", "power", "width", "cost", "within", "step")
 _probit = statistics.NormalDist().inv_cdf

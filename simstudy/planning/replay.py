@@ -13,10 +13,10 @@ from simstudy.fit.result import STATUSES
 from simstudy.infer.outcome import MEASURES, Outcome
 from simstudy.store.reader import Store, open_store
 from simstudy.study.cells import build_cells
-from simstudy.study.factors import as_text
+from simstudy.study.condition.factors import as_text
 from simstudy.study.load import MAX_REPLICATIONS, Condition, load_study, whole_between
 from simstudy.study.replicate import draw_frame, replicate
-from simstudy.study.types import Cell, Level
+from simstudy.study.spec import Cell, Level
 from simstudy.version import NUMERICS
 
 _check_replication = whole_between(0, MAX_REPLICATIONS)

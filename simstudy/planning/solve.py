@@ -19,9 +19,9 @@ from simstudy.run.settings import parse_cluster
 from simstudy.run.stopping import stoppable
 from simstudy.store.atomic import write_atomically
 from simstudy.study.cells import build_cells
-from simstudy.study.factors import combinations
+from simstudy.study.condition.factors import combinations
 from simstudy.study.load import Condition, load_study
-from simstudy.study.types import Cell, Study
+from simstudy.study.spec import Cell, Study
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from simstudy.errors import unknown
 from simstudy.numeric.arrays import Ints
-from simstudy.study.types import Level
+from simstudy.study.spec import Level
 from simstudy.summarize.entries import selections
 from simstudy.summarize.summary import Summary
 

@@ -15,7 +15,7 @@ from simstudy.run.stopping import stoppable
 from simstudy.run.work import deal, everything
 from simstudy.store.reader import Store
 from simstudy.study.load import load_study
-from simstudy.study.types import Study
+from simstudy.study.spec import Study
 from simstudy.summarize import large_draws
 
 if TYPE_CHECKING:

@@ -23,9 +23,9 @@ from simstudy.run.stopping import stoppable
 from simstudy.run.work import Share, deal, everything, missing
 from simstudy.store.atomic import write_atomically
 from simstudy.store.reader import Store
-from simstudy.study.fingerprint import freeze
-from simstudy.study.methods import measure, measures
-from simstudy.study.types import Study
+from simstudy.study.own.fingerprint import freeze
+from simstudy.study.own.registry import measure, measures
+from simstudy.study.spec import Study
 from simstudy.version import NUMERICS, __version__
 
 PLAN = "plan.pickle"

@@ -9,7 +9,7 @@ from simstudy.run.task import FIRST_BATCH, Order, Receipt, Task, rows_stored
 from simstudy.run.work import Work, weight
 from simstudy.store.files import FILE_ROWS
 from simstudy.store.reader import Store
-from simstudy.study.types import Cell, Study
+from simstudy.study.spec import Cell, Study
 
 # A task's seconds: what a kill can lose, against the number of files and the driver's load.
 SHORTEST, USUAL, LONGEST = 0.1, 1.0, 30.0

@@ -24,7 +24,7 @@ from simstudy.store.manifest import MANIFEST, Manifest
 from simstudy.store.reader import Store
 from simstudy.store.tidy import compact, remove_abandoned_drafts, tidy
 from simstudy.study.replicate import restate
-from simstudy.study.types import Study
+from simstudy.study.spec import Study
 
 # Beyond this many small files, they are joined.
 SMALL_FILES = 1000

@@ -12,13 +12,13 @@ from simstudy.store.atomic import write_atomically
 from simstudy.store.catalog import ESTIMATES
 from simstudy.store.reader import Store
 from simstudy.store.tidy import tidy
-from simstudy.study.methods import measures
+from simstudy.study.own.registry import measures
 from simstudy.summarize import limits
 from simstudy.version import __version__
 
 if TYPE_CHECKING:
     from simstudy.run.engine import Engine
-    from simstudy.study.types import Study
+    from simstudy.study.spec import Study
 
 STAMP = ".summarised"
 LIMITS_IN_A_FILE = 50

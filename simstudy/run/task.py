@@ -18,7 +18,7 @@ from simstudy.store.columns import Rows
 from simstudy.store.files import FILE_ROWS, GROUP_ROWS, write_file
 from simstudy.store.manifest import MANIFEST, Slot
 from simstudy.study.replicate import replicate
-from simstudy.study.types import Cell
+from simstudy.study.spec import Cell
 
 FIRST_BATCH = 8
 # The kinds of work that this process has done.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from simstudy.store.reader import Store
 from simstudy.store.spans import union, without
-from simstudy.study.types import Cell
+from simstudy.study.spec import Cell
 
 # The replications that are asked for, by cell.
 Share = Mapping[int, Sequence[range]]

@@ -15,7 +15,7 @@ from simstudy.run.pool import Job, Pool, Source
 from simstudy.run.process import can_fork
 from simstudy.run.progress import Progress
 from simstudy.run.settings import Cluster
-from simstudy.study.types import Study
+from simstudy.study.spec import Study
 
 # Seconds of work that repay new processes, forked ones, and those that are up.
 WORTH_SPAWNING, WORTH_FORKING, WORTH_SHARING = 4.0, 0.8, 0.1

@@ -1,1 +1,1 @@
-"""A condition becomes a checked, frozen study and its cells. Hydra is known only here."""
+"""A condition becomes a checked, frozen study and its cells, which can then be replicated."""

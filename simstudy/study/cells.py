@@ -15,12 +15,12 @@ from simstudy.infer.intervals import needs_refit
 from simstudy.infer.tests import TestSpec, parse_test
 from simstudy.model.keys import mapping
 from simstudy.model.spec import KEYS, ModelSpec, parse_model
-from simstudy.study.factors import as_text, whole
-from simstudy.study.own_data import OwnData, parse_own_data
-from simstudy.study.own_model import OwnModel, parse_own_model
-from simstudy.study.references import fill
-from simstudy.study.trial import Trial, trial_key
-from simstudy.study.types import Cell, Level
+from simstudy.study.condition.factors import as_text, whole
+from simstudy.study.condition.references import fill
+from simstudy.study.own.fitter import OwnModel, parse_own_model
+from simstudy.study.own.generator import OwnData, parse_own_data
+from simstudy.study.spec import Cell, Level
+from simstudy.study.truths.sample import Trial, trial_key
 from simstudy.version import NUMERICS
 
 MAX_OUTCOMES = 200

@@ -12,15 +12,15 @@ from typing import Any
 from simstudy.errors import InputError, located
 from simstudy.model.keys import mapping, read, true_or_false, whole_number
 from simstudy.model.naming import find_name, match_name
-from simstudy.study import groups
 from simstudy.study.cells import build_cells
-from simstudy.study.compose import compose_config
-from simstudy.study.factors import as_text, combinations, parse_factors
-from simstudy.study.joint import parse_differences, parse_focus, parse_together
-from simstudy.study.overrides import Override, Overrides, apply_override, parse_overrides
-from simstudy.study.reading import plain, unquoted
-from simstudy.study.references import References
-from simstudy.study.types import Study
+from simstudy.study.condition import files
+from simstudy.study.condition.compose import compose_config
+from simstudy.study.condition.factors import as_text, combinations, parse_factors
+from simstudy.study.condition.overrides import Override, Overrides, apply_override, parse_overrides
+from simstudy.study.condition.references import References
+from simstudy.study.condition.values import plain, unquoted
+from simstudy.study.spec import Study
+from simstudy.study.summary_keys import parse_differences, parse_focus, parse_together
 
 Condition = str | PathLike[str] | Mapping[str, Any]
 
@@ -72,9 +72,9 @@ def load_config(
         raise InputError("name a condition, as in condition=scale_power; `simstudy list` has more")
     source = plain(condition)
     if not isinstance(source, dict):
-        source = groups.find("condition", str(source))
+        source = files.find("condition", str(source))
     path = source if isinstance(source, Path) else None
-    config = compose_config(source, groups.find("cluster", str(chosen.get("cluster", "local"))))
+    config = compose_config(source, files.find("cluster", str(chosen.get("cluster", "local"))))
     own_factors = dict(config["factors"]) if isinstance(config["factors"], dict) else {}
     with located(file=path):
         for change in changes:

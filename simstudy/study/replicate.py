@@ -12,9 +12,9 @@ from simstudy.infer.intervals import limits
 from simstudy.infer.outcome import Outcome, join
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats
-from simstudy.study.own_data import with_notes
-from simstudy.study.own_model import OwnModel, t_limits
-from simstudy.study.types import Cell
+from simstudy.study.own.fitter import OwnModel, t_limits
+from simstudy.study.own.generator import with_notes
+from simstudy.study.spec import Cell
 
 if TYPE_CHECKING:
     import pandas as pd

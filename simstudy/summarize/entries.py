@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.numeric.arrays import Floats
-from simstudy.study.types import Truth
+from simstudy.study.spec import Truth
 
 Record = Mapping[str, Any]
 

@@ -19,7 +19,7 @@ from simstudy.model.expression import calls_in, names_in
 from simstudy.model.spec import ModelSpec
 from simstudy.model.variables import poly_arguments
 from simstudy.store.reader import Store
-from simstudy.study.types import Cell, Study
+from simstudy.study.spec import Cell, Study
 from simstudy.summarize import limits
 from simstudy.summarize.limits import Effort, Limit
 

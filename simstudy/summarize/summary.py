@@ -13,7 +13,7 @@ import pyarrow as pa
 from simstudy.numeric.arrays import Ints
 from simstudy.store.arrow import to_arrow
 from simstudy.store.reader import Store, Stored, open_store
-from simstudy.study import methods
+from simstudy.study.own import registry
 from simstudy.summarize import limits
 from simstudy.summarize.custom import CustomMeasures
 from simstudy.summarize.entries import Entry, Record, cell_entries, compared_models, selections
@@ -101,7 +101,7 @@ class _Gatherer:
         self.limits = limits.load(store) if study.get("limits", True) else {}
         self.effort = limits.Effort.of(study)
         self.adjustment = SizeAdjustment(self.levels, self._nulls(), study["alpha"])
-        self.custom = CustomMeasures(methods.measures())
+        self.custom = CustomMeasures(registry.measures())
         rows = sum(len(o["truths"]) for cell in study["cells"] for o in cell["outcomes"].values())
         self.intervals = zip_size(rows)
         self.rows, self.differences = Rows(performance), Rows(differences)

@@ -12,7 +12,7 @@ from simstudy.fit.result import STATUSES
 from simstudy.infer.outcome import BOUNDARY
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.store.reader import Stored
-from simstudy.study.types import Truth
+from simstudy.study.spec import Truth
 from simstudy.summarize import moments
 from simstudy.summarize.entries import Entry, family_p_values
 from simstudy.summarize.limits import Limit

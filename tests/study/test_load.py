@@ -7,7 +7,7 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from simstudy.errors import InputError
-from simstudy.study import groups
+from simstudy.study.condition import files
 from simstudy.study.load import load_study
 from tests.support.conditions import T_TEST, TEXT, changed
 
@@ -274,7 +274,7 @@ def test_it_leaves_a_hydra_application_alone():
 
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
-    "path", sorted(groups.BUILT_IN["condition"].glob("*.yaml")), ids=lambda p: p.stem
+    "path", sorted(files.BUILT_IN["condition"].glob("*.yaml")), ids=lambda p: p.stem
 )
 def test_built_in_conditions_load(path):
     study = load_study(path.stem)

@@ -12,16 +12,16 @@ from scipy import stats
 
 import simstudy
 from simstudy.errors import InputError
-from simstudy.study import methods
-from simstudy.study.fingerprint import freeze
 from simstudy.study.load import load_study
+from simstudy.study.own import registry
+from simstudy.study.own.fingerprint import freeze
 from simstudy.study.replicate import draw_frame, replicate, restate
 from tests.support.conditions import CLUSTERED, T_TEST, changed
 
 
 @pytest.fixture(autouse=True)
-def registry(monkeypatch):
-    monkeypatch.setattr(methods, "_REGISTERED", {kind: {} for kind in methods._REGISTERED})
+def empty_registry(monkeypatch):
+    monkeypatch.setattr(registry, "_REGISTERED", {kind: {} for kind in registry._REGISTERED})
 
 
 def outcomes(condition, replications=range(6), alpha=0.05):

@@ -6,7 +6,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from simstudy.store import reader
-from simstudy.study import methods
+from simstudy.study.own import registry
 from simstudy.summarize import quantile
 from simstudy.summarize.measures import wilson_interval
 from simstudy.summarize.size_adjusted import null_partners
@@ -195,7 +195,7 @@ def test_own_measures_see_the_usable_fits_and_may_fail(tmp_path, monkeypatch):
         "pair": lambda estimates, truth: (len(estimates), 0.25),
         "broken": lambda estimates, truth: 1 / 0,
     }
-    monkeypatch.setattr(methods, "measures", lambda: own)
+    monkeypatch.setattr(registry, "measures", lambda: own)
     with pytest.warns(UserWarning, match="'broken'.*ZeroDivisionError"):
         row = only_row(tmp_path, outcome(["x"], [1, 3, 99], status=[0, 1, 2]))
     assert (row.worst, row.pair, row.pair_mcse) == (2.5, 2, 0.25)

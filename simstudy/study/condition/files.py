@@ -6,7 +6,7 @@ from pathlib import Path
 from simstudy.errors import InputError, unknown
 
 SUFFIXES = (".yaml", ".yml")
-_PACKAGE = Path(__file__).resolve().parents[1]
+_PACKAGE = Path(__file__).resolve().parents[2]
 # A wheel holds these folders inside the package; a checkout, beside it.
 _ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent
 CONFIGS = _ROOT / "configs"

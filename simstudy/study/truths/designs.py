@@ -10,7 +10,7 @@ from simstudy.model.design import Design, Matrix, RandomTerm, shared_rows
 from simstudy.model.expression import Expression, Name, names_in
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Ints
-from simstudy.study.matching import Column
+from simstudy.study.truths.columns import Column
 
 INTERCEPT = "Intercept"
 

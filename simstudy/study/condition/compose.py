@@ -18,8 +18,8 @@ from omegaconf import OmegaConf
 
 from simstudy.errors import InputError, located, unknown
 from simstudy.model.naming import normalise
-from simstudy.study import groups
-from simstudy.study.reading import read_file
+from simstudy.study.condition import files
+from simstudy.study.condition.values import read_file
 
 MAX_FILES = 32
 # Hydra's state is global to the process.
@@ -30,25 +30,25 @@ Keys = dict[str, Any]
 
 def condition_keys() -> list[str]:
     """The keys that a condition may have: those of the primary config."""
-    return list(read_file(groups.CONFIGS / "config.yaml"))
+    return list(read_file(files.CONFIGS / "config.yaml"))
 
 
 def compose_config(condition: Path | Keys, cluster: Path) -> Keys:
-    files = _Files()
+    needed = _Files()
     choices = [
-        f"condition@_global_={files.add('condition', condition, [])}",
-        f"cluster={files.add('cluster', cluster, [])}",
+        f"condition@_global_={needed.add('condition', condition, [])}",
+        f"cluster={needed.add('cluster', cluster, [])}",
     ]
     with _LOCK:
         store, hydra = ConfigStore.instance(), GlobalHydra.instance()
         # The caller may be a Hydra application itself.
         theirs = store.repo, hydra.hydra
-        store.repo = {key: node for key, node in store.repo.items() if key not in groups.OWN}
+        store.repo = {key: node for key, node in store.repo.items() if key not in files.OWN}
         hydra.clear()
         try:
-            for name, (group, keys) in files.sealed.items():
+            for name, (group, keys) in needed.sealed.items():
                 store.store(name, keys, group)
-            with initialize_config_dir(str(groups.CONFIGS), version_base="1.3"):
+            with initialize_config_dir(str(files.CONFIGS), version_base="1.3"):
                 config = compose("config", choices)
         finally:
             store.repo, GlobalHydra.instance().hydra = theirs
@@ -77,7 +77,7 @@ class _Files:
             with located("defaults"):
                 bases = _bases(group, keys.pop("defaults", None) or [])
                 chain = [*users, path] if path else users
-                paths = [base != "_self_" and groups.find(group, base, chain) for base in bases]
+                paths = [base != "_self_" and files.find(group, base, chain) for base in bases]
         defaults = [self.add(group, base, chain) if base else "_self_" for base in paths]
         self.sealed[name] = group, {"defaults": defaults, **_sealed(keys)}
         return name

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from simstudy.generate.spec import DataSpec
     from simstudy.infer.tests import TestSpec
     from simstudy.model.spec import ModelSpec
-    from simstudy.study.own_data import OwnData
-    from simstudy.study.own_model import OwnModel
+    from simstudy.study.own.fitter import OwnModel
+    from simstudy.study.own.generator import OwnData
 
 Level = bool | int | float | str
 # How the names of terms without a test of their own begin.

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from simstudy.errors import InputError, located, unknown
-from simstudy.study.factors import as_text, whole
-from simstudy.study.reading import MAX_BYTES, MAX_DEPTH
-from simstudy.study.types import Level
+from simstudy.study.condition.factors import as_text, whole
+from simstudy.study.condition.values import MAX_BYTES, MAX_DEPTH
+from simstudy.study.spec import Level
 
 _REFERENCE = re.compile(r"\$\{([^}]*)\}?")
 _FACTOR = re.compile(r"\$\{factors\.(\w+)\}")

@@ -15,7 +15,7 @@ from typing import Any
 from simstudy.errors import InputError
 from simstudy.generate.random import digest
 
-_LIBRARIES = [Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1]]
+_LIBRARIES = [Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[2]]
 
 
 def freeze(function: Callable[..., Any]) -> tuple[str, bytes]:

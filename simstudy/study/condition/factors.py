@@ -12,8 +12,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from simstudy.errors import InputError, located
-from simstudy.study.reading import unquoted
-from simstudy.study.types import Level
+from simstudy.study.condition.values import unquoted
+from simstudy.study.spec import Level
 
 MAX_CELLS = 100_000
 # The results have a column for each factor, beside these.

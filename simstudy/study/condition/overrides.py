@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from simstudy.errors import InputError, located, unknown
 from simstudy.model.naming import normalise
-from simstudy.study.reading import plain, read_text, scalar
+from simstudy.study.condition.values import plain, read_text, scalar
 
 Overrides = Iterable[str] | Mapping[str, Any]
 

@@ -19,7 +19,7 @@ from simstudy.model.evaluate import constant
 from simstudy.model.keys import mapping
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Ints
-from simstudy.study.methods import Method, bind, describe, keeping_random_state
+from simstudy.study.own.registry import Method, bind, describe, keeping_random_state
 
 # The levels of categorical columns are those that this many data sets show.
 SAMPLE_SETS = 10

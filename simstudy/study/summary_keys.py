@@ -7,8 +7,8 @@ from typing import Any
 from simstudy.errors import InputError, located, unknown
 from simstudy.model.keys import mapping, one_of, read
 from simstudy.model.naming import find_name, match_name
-from simstudy.study.factors import as_text
-from simstudy.study.types import UNTESTED, Cell
+from simstudy.study.condition.factors import as_text
+from simstudy.study.spec import UNTESTED, Cell
 
 
 def parse_together(keys: Mapping[str, Any], cells: Sequence[Cell]) -> dict[str, Any]:

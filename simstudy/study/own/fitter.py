@@ -16,8 +16,8 @@ from simstudy.model.keys import mapping
 from simstudy.model.naming import find_name, normalise
 from simstudy.model.spec import ModelSpec, parse_process
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.study.methods import Method, bind, describe, keeping_random_state
-from simstudy.study.types import UNTESTED
+from simstudy.study.own.registry import Method, bind, describe, keeping_random_state
+from simstudy.study.spec import UNTESTED
 
 # The arguments that are read as in any model, to decide its truths.
 _DESCRIBING = ("formula", "scale", "between", "scale_between", "family", "weights", "levels")
@@ -144,7 +144,7 @@ def _read_result(result: Any, takes_alpha: bool) -> OneFit:
     import pandas as pd
 
     if hasattr(result, "params") and hasattr(result, "bse"):
-        from simstudy.study.adapters import tabulate
+        from simstudy.study.own.statsmodels import tabulate
 
         result = tabulate(result)
     if isinstance(result, pd.Series):

@@ -13,8 +13,8 @@ from simstudy.model.naming import category_prefixes, normalise, term_parameters
 from simstudy.model.parameters import Kind, Parameter
 from simstudy.model.spec import ModelSpec
 from simstudy.model.structures import RESIDUAL, STRUCTURES
-from simstudy.study.layout import INTERCEPT, Layout
-from simstudy.study.matching import EXTRA, Column, match_columns
+from simstudy.study.truths.columns import EXTRA, Column, match_columns
+from simstudy.study.truths.designs import INTERCEPT, Layout
 
 
 class Counterpart(NamedTuple):

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, unknown
-from simstudy.study.factors import RESERVED, whole
-from simstudy.study.fingerprint import freeze
+from simstudy.study.condition.factors import RESERVED, whole
+from simstudy.study.own.fingerprint import freeze
 
 Function = Callable[..., Any]
 
@@ -154,7 +154,7 @@ def _find(kind: str, name: str) -> Function:
     if name in _REGISTERED[kind]:
         return _REGISTERED[kind][name]
     if name in shipped:
-        return getattr(import_module("simstudy.study.adapters"), name.partition(".")[2])
+        return getattr(import_module("simstudy.study.own.statsmodels"), name.partition(".")[2])
     error = unknown(kind, name, [*_REGISTERED[kind], *shipped])
     error.message += ". A condition loads no code: name the file that registers it with --methods"
     raise error

@@ -18,11 +18,11 @@ from simstudy.model.evaluate import constant
 from simstudy.model.expression import Expression, calls_in, names_in
 from simstudy.model.naming import find_name, match_name
 from simstudy.model.spec import ModelSpec
-from simstudy.study.counterparts import Counterpart, find_counterparts
-from simstudy.study.layout import on_shared_rows, sources
-from simstudy.study.own_data import OwnData, sample_frames
-from simstudy.study.own_model import OwnModel
-from simstudy.study.types import Level, Truth
+from simstudy.study.own.fitter import OwnModel
+from simstudy.study.own.generator import OwnData, sample_frames
+from simstudy.study.spec import Level, Truth
+from simstudy.study.truths.counterparts import Counterpart, find_counterparts
+from simstudy.study.truths.designs import on_shared_rows, sources
 
 
 def trial_key(data: DataSpec | OwnData, valued: frozenset[str]) -> Hashable:
