@@ -15,7 +15,7 @@ from simstudy.planning.implied import implied
 from simstudy.report.data_plots import picture
 from simstudy.report.figure import Figure, evenly
 from simstudy.report.markup import aligned, one_line
-from simstudy.report.series import counted
+from simstudy.report.words import counted
 from simstudy.run.local import allowed_cores
 from simstudy.run.settings import parse_cluster
 from simstudy.study.condition.factors import as_text

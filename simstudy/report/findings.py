@@ -12,7 +12,8 @@ from simstudy.numeric.arrays import Bools, Floats
 from simstudy.report.labels import TRIALS
 from simstudy.report.markup import Cells
 from simstudy.report.rounding import rounded, with_error
-from simstudy.report.series import Layout, Series, counted, listed
+from simstudy.report.series import Layout, Series
+from simstudy.report.words import counted, listed
 
 TARGET_POWER = 0.8
 # How often chance alone may flag one measure of one term, in any of its cells.

@@ -6,8 +6,9 @@ from simstudy.report import markup
 from simstudy.report.findings import cautions, number, span
 from simstudy.report.labels import TITLES
 from simstudy.report.rounding import MISSING, plain, rounded, with_error
-from simstudy.report.series import Layout, counted
+from simstudy.report.series import Layout
 from simstudy.report.tables import rejection_name
+from simstudy.report.words import counted
 
 MOST_LINES = 32
 MOST_COLUMNS = 10

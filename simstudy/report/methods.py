@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.report.series import Layout, counted, level_text, listed
+from simstudy.report.series import Layout
+from simstudy.report.words import counted, level_text, listed
 
 LISTED_LEVELS = 12
 DATA_PHRASES = {

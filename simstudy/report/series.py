@@ -11,24 +11,10 @@ from numpy.typing import NDArray
 
 from simstudy.errors import unknown
 from simstudy.numeric.arrays import Ints
+from simstudy.report.words import level_text
 from simstudy.study.spec import Level
 from simstudy.summarize.entries import selections
 from simstudy.summarize.summary import Summary
-
-
-def level_text(level: Level) -> str:
-    if isinstance(level, bool):
-        return str(level).lower()
-    return f"{level:.12g}" if isinstance(level, float) else str(level)
-
-
-def listed(words: Iterable[str]) -> str:
-    *others, last = words
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclass(frozen=True)

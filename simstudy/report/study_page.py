@@ -10,8 +10,9 @@ from simstudy.report.figure import Spec
 from simstudy.report.headline import overview
 from simstudy.report.methods import methods
 from simstudy.report.page import render
-from simstudy.report.series import Layout, counted
+from simstudy.report.series import Layout
 from simstudy.report.views import PANEL_SIZES, Gallery
+from simstudy.report.words import counted
 from simstudy.summarize.shapes import MOST_ROWS
 
 

@@ -13,7 +13,8 @@ from simstudy.report import plot_data
 from simstudy.report.catalogue import PLOTS, Plot
 from simstudy.report.figure import THEME, Figure, Spec, records
 from simstudy.report.plots import ROLES, arranged
-from simstudy.report.series import Layout, level_text
+from simstudy.report.series import Layout
+from simstudy.report.words import level_text
 
 # More levels than these are not given a role unasked.
 MOST_LEVELS = {"color": 10, "column": 6, "row": 4}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simstudy.report.series import counted
+from simstudy.report.words import counted
 from simstudy.run import precision
 from simstudy.run.engine import Engine
 from simstudy.run.finish import find_limits, finish

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cloudpickle
 
 from simstudy.errors import SimstudyError
-from simstudy.report.series import counted
+from simstudy.report.words import counted
 from simstudy.run import precision
 from simstudy.run.batch import JOBS, Batch, new_job_folder
 from simstudy.run.engine import Engine

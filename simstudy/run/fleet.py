@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.errors import SimstudyError
-from simstudy.report.series import counted
+from simstudy.report.words import counted
 from simstudy.run.batch import JOBS, Batch, new_job_folder
 from simstudy.run.settings import Cluster
 from simstudy.store.atomic import write_atomically
