@@ -1,4 +1,8 @@
-"""Binary, count and ordinal outcomes. A row uses the same approximation as its peer."""
+"""Binary, count and ordinal outcomes.
+
+A row uses the same approximation as its peer, unless its name ends in `default`. Those set our
+default, quadrature with as many nodes as it takes, beside the peer's, which is Laplace's method.
+"""
 
 import math
 from functools import partial
@@ -15,6 +19,7 @@ FIXED: dict[str, dict[str, float]] = {
     "negbin": {"Intercept": 0.5, "theta": 2},
     "ordinal": {"threshold[1]": -1, "threshold[2]": 0, "threshold[3]": 1},
 }
+NEGBIN = in_r("glmmTMB", "glmmTMB(formula, d, nbinom2)")
 
 
 def generalized(
@@ -31,20 +36,24 @@ def intercept(family: str, nodes: int | None) -> Any:
     )
 
 
-def slope(size: Size) -> dict[str, Any]:
-    return generalized(size, "binomial", 1, "(1 + x1 | id)", ["Intercept | id", "x1 | id"])
+def slope(nodes: int | None) -> Any:
+    effects, random = ["Intercept | id", "x1 | id"], "(1 + x1 | id)"
+    return partial(generalized, family="binomial", nodes=nodes, random=random, effects=effects)
 
 
 def crossed(size: Size) -> dict[str, Any]:
     effects, random = ["Intercept | id", "Intercept | occasion"], "(1 | id) + (1 | occasion)"
-    return generalized(size, "binomial", 1, random, effects, crossed=["occasion"])
+    return generalized(size, "binomial", None, random, effects, crossed=["occasion"])
 
 
-def three_levels(size: Size) -> dict[str, Any]:
-    pupils = 4 if size.subjects < 100 else 10
-    units = {"school": size.subjects // pupils, **size.units(), "id": pupils}
-    effects, random = ["Intercept | school", "Intercept | id"], "(1 | school) + (1 | id)"
-    return generalized(size, "binomial", 1, random, effects, units=units)
+def three_levels(family: str, nodes: int | None) -> Any:
+    def condition(size: Size) -> dict[str, Any]:
+        pupils = 4 if size.subjects < 100 else 10
+        units = {"school": size.subjects // pupils, **size.units(), "id": pupils}
+        effects, random = ["Intercept | school", "Intercept | id"], "(1 | school) + (1 | id)"
+        return generalized(size, family, nodes, random, effects, units=units)
+
+    return condition
 
 
 def clustered(model: Any, size: Size, clusters: int) -> None:
@@ -70,11 +79,14 @@ ROWS = [
         intercept("binomial", 7),
         [mcpower("(1|id)", "logit", clustered, agq=7)],
     ),
-    Row("logistic_slope", 50, slope, by_laplace("binomial")),
+    Row("logistic_slope", 50, slope(1), by_laplace("binomial")),
+    Row("logistic_slope_default", 20, slope(None), by_laplace("binomial")),
     Row("logistic_crossed", 50, crossed, by_laplace("binomial")),
-    Row("logistic_three_levels", 50, three_levels, by_laplace("binomial")),
-    Row("poisson", 50, intercept("poisson", 1), by_laplace("poisson")),
-    Row("negbin", 50, intercept("negbin", 1), [in_r("glmmTMB", "glmmTMB(formula, d, nbinom2)")]),
-    Row("ordinal", 50, intercept("ordinal", 1), clmm(1)),
+    Row("logistic_three_levels", 50, three_levels("binomial", 1), by_laplace("binomial")),
+    Row("logistic_three_default", 50, three_levels("binomial", None), by_laplace("binomial")),
+    Row("poisson_default", 50, intercept("poisson", None), by_laplace("poisson")),
+    Row("poisson_three_default", 50, three_levels("poisson", None), by_laplace("poisson")),
+    Row("negbin_default", 50, intercept("negbin", None), [NEGBIN]),
+    Row("ordinal_default", 50, intercept("ordinal", None), clmm(1)),
     Row("ordinal_7_nodes", 50, intercept("ordinal", 7), clmm(7)),
 ]
