@@ -1,5 +1,6 @@
 """Events, or successes out of trials, with the logit link."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -61,6 +62,13 @@ class Binomial(Family):
         if (trials := drawing.trials()) is None:
             return drawing.sample("bernoulli", chance)
         return drawing.sample("binomial", trials, chance)
+
+    def moments(self, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
+        p, q = expit(eta[..., 0]), expit(-eta[..., 0])
+        return p, p * q
+
+    def describe(self, levels: Sequence[str]) -> str:
+        return f"the event is '{levels[-1]}', against '{levels[0]}'"
 
     def rows(self, design: Design) -> Rows:
         if (n := design.trials) is None:

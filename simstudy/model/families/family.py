@@ -1,7 +1,7 @@
 """What a family says of itself: its outcome, how that is drawn, and its likelihood."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -94,11 +94,19 @@ class Linearised(NamedTuple):
 
 
 class Family:
-    """The defaults are those of one predictor, whose mean is a function of it."""
+    """A family of outcomes. The defaults suit one predictor, of which the mean is a function.
 
-    # It decides how the outcome is read and checked, and what is predicted. A count has the log
-    # link, and a binary outcome or a category the logit.
+    In its methods, `eta` is (..., predictors), and `own` holds the values of the family's own
+    parameters: its thresholds, or its `parameters`.
+    """
+
+    # It decides how the outcome is read and checked. A count has the log link, and a binary
+    # outcome or a category the logit.
     outcome: Literal["number", "binary", "count", "category"]
+    # Whether the categories are ordered, with thresholds between them in place of an intercept.
+    has_thresholds = False
+    # Whether each category but the first has a predictor of its own. There is then no one mean.
+    by_category = False
     # Positive ones, beyond those of the linear predictors.
     parameters: tuple[str, ...] = ()
     # The family that it becomes on the boundary of those.
@@ -114,8 +122,30 @@ class Family:
         """Each row's outcome. Categories count from 0, and an impossible predictor gives NaN."""
         raise NotImplementedError
 
-    def variance(self, mean: Floats, estimates: Floats) -> Floats:
-        """Of a count, given the estimates of all the parameters."""
+    def moments(self, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
+        """The outcome's mean and variance, for one trial. Ordered categories count from 0."""
+        raise NotImplementedError
+
+    def variance(self, mean: Floats, own: Floats) -> Floats:
+        """Of a count."""
+        raise NotImplementedError
+
+    def probabilities(self, eta: Floats, own: Floats) -> Floats:
+        """Of each level: (..., levels). The predictors are log odds against the first."""
+        logits = np.concatenate([np.zeros_like(eta[..., :1]), eta], axis=-1)
+        odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+        return odds / odds.sum(axis=-1, keepdims=True)
+
+    def logits(self, probabilities: Floats) -> Floats:
+        """The log odds that the family models, from the probabilities of all the levels."""
+        return np.log(probabilities[..., 1:] / probabilities[..., :1])
+
+    def logit_labels(self, levels: Sequence[str]) -> list[str]:
+        """What tells those log odds apart, if there are several."""
+        return []
+
+    def describe(self, levels: Sequence[str]) -> str:
+        """How the levels enter the model, for a printed fit."""
         raise NotImplementedError
 
     def rows(self, design: Design) -> Rows:
@@ -166,7 +196,8 @@ def log_factorial(counts: Floats) -> Floats:
 
 
 def expit(eta: Floats) -> Floats:
-    return 1 / (1 + np.exp(-eta))
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-eta))
 
 
 def chosen(design: Design) -> Floats:

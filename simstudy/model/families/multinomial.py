@@ -3,6 +3,7 @@
 There is a predictor for each category but the first, so the density's functions take arrays.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -62,6 +63,7 @@ def weight_slopes(t: LaneArray, form: LaneArray, bend: LaneArray, width: int) ->
 
 class Multinomial(Family):
     outcome = "category"
+    by_category = True
 
     def draw(self, drawing: Drawing) -> Floats:
         others = drawing.predictors()
@@ -69,6 +71,12 @@ class Multinomial(Family):
         odds = np.cumsum(np.exp(predictors - np.max(predictors, axis=0)), axis=0)
         point = drawing.uniform() * odds[-1]
         return (point > odds[:-1]).sum(axis=0) + point * 0
+
+    def logit_labels(self, levels: Sequence[str]) -> list[str]:
+        return [f"{level} against {levels[0]}" for level in levels[1:]]
+
+    def describe(self, levels: Sequence[str]) -> str:
+        return f"each category against '{levels[0]}'"
 
     def rows(self, design: Design) -> Rows:
         return replace(plain_rows(design, None), width=len(design.categories) - 1)

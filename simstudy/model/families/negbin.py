@@ -71,8 +71,8 @@ class NegativeBinomial(Poisson):
         rates = drawing.sample("gamma", theta, 1 / theta, purpose="dispersion")
         return drawing.sample("poisson", rates * np.exp(drawing.predictor()))
 
-    def variance(self, mean: Floats, estimates: Floats) -> Floats:
-        return mean * (1 + mean / estimates[-1])
+    def variance(self, mean: Floats, own: Floats) -> Floats:
+        return mean * (1 + mean / own[-1])
 
     def rows(self, design: Design) -> Rows:
         return replace(super().rows(design), density=NEGBIN, shaped=True)

@@ -1,5 +1,7 @@
 """Ordered categories, by cumulative logits."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from simstudy.model.design import Design
@@ -25,6 +27,7 @@ class Ordinal(Family):
     """
 
     outcome = "category"
+    has_thresholds = True
     densities = (BERNOULLI,)
 
     def draw(self, drawing: Drawing) -> Floats:
@@ -32,6 +35,25 @@ class Ordinal(Family):
         latent = drawing.predictor(np.log(uniform / (1 - uniform)))
         cuts = [drawing.truth[f"threshold[{j}]"] for j in range(1, drawing.n_categories)]
         return np.searchsorted(cuts, latent) + latent * 0
+
+    def moments(self, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
+        p, scores = self.probabilities(eta, own), np.arange(len(own) + 1)
+        mean = p @ scores
+        return mean, (p * (scores - mean[..., None]) ** 2).sum(axis=-1)
+
+    def probabilities(self, eta: Floats, own: Floats) -> Floats:
+        return np.moveaxis(_chances(np.moveaxis(eta - own, -1, 0)), 0, -1)
+
+    def logits(self, probabilities: Floats) -> Floats:
+        count = probabilities.shape[-1]
+        above = np.tri(count, count - 1, -1)
+        return np.log(probabilities @ above / (probabilities @ (1 - above)))
+
+    def logit_labels(self, levels: Sequence[str]) -> list[str]:
+        return [f"above {level}" for level in levels[:-1]]
+
+    def describe(self, levels: Sequence[str]) -> str:
+        return " < ".join(levels)
 
     def rows(self, design: Design) -> Rows:
         cuts, category = len(design.categories) - 1, design.outcome.astype(np.int64)
@@ -66,9 +88,14 @@ class Ordinal(Family):
         return np.concatenate([np.tile(x, (cuts, 1, 1)), steps], axis=1), np.ones((cuts, 1))
 
     def linearise(self, design: Design, eta: Floats) -> Linearised:
-        ends = np.full((1, eta.shape[1]), np.inf)
-        lower, upper = np.concatenate([ends, eta]), np.concatenate([eta, -ends])
-        p = expit(lower) * expit(-upper) * -np.expm1(upper - lower)
+        p = _chances(eta)
         signs = np.eye(len(p), len(eta), -1) - np.eye(len(p), len(eta))
         slopes = signs[:, :, None] * (expit(eta) * expit(-eta)) / p[:, None]
         return Linearised(p, chosen(design) / p - 1, slopes)
+
+
+def _chances(above: Floats) -> Floats:
+    """Of each category, from the log odds of being above each threshold: (thresholds, ...)."""
+    ends = np.full_like(above[:1], np.inf)
+    lower, upper = np.concatenate([ends, above]), np.concatenate([above, -ends])
+    return expit(lower) * expit(-upper) * -np.expm1(upper - lower)

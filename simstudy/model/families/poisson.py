@@ -43,7 +43,11 @@ class Poisson(Family):
     def draw(self, drawing: Drawing) -> Floats:
         return drawing.sample("poisson", np.exp(drawing.predictor()))
 
-    def variance(self, mean: Floats, estimates: Floats) -> Floats:
+    def moments(self, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
+        mean = np.exp(eta[..., 0])
+        return mean, self.variance(mean, own)
+
+    def variance(self, mean: Floats, own: Floats) -> Floats:
         return mean
 
     def rows(self, design: Design) -> Rows:
