@@ -9,7 +9,7 @@ from simstudy.version import __version__
 
 _EXPORTS = {
     "InputError": "errors",
-    "Results": "run.results",
+    "Results": "results.load",
     "SimstudyError": "errors",
     "fit": "analysis.fit",
     "fitter": "study.own.registry",
@@ -21,7 +21,7 @@ _EXPORTS = {
     "pilot": "planning.pilot",
     "plan": "planning.plan",
     "solve": "planning.solve",
-    "load": "run.results",
+    "load": "results.load",
     "run": "run.api",
 }
 __all__ = ["__version__", *_EXPORTS]

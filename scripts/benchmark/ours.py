@@ -14,7 +14,7 @@ from simstudy.run.api import run
 TIMED = {
     "draw": ("simstudy.study.replicate", "draw"),
     "fit": ("simstudy.study.replicate", "analyse"),
-    "store": ("simstudy.run.task", "write_file"),
+    "store": ("simstudy.run.tasks.task", "write_file"),
 }
 FIRST_REPLICATIONS = 8
 

@@ -103,10 +103,10 @@ def driver(size):
     """Processor time of the driver and its TLS scheduler, over many tasks that are made tiny."""
     from distributed import Client, LocalCluster
 
-    from simstudy.run import backlog
+    from simstudy.run.cluster import Cluster
     from simstudy.run.engine import Engine
     from simstudy.run.progress import Progress
-    from simstudy.run.settings import Cluster
+    from simstudy.run.tasks import backlog
     from simstudy.study.load import load_study
 
     class Counting(Progress):
@@ -123,10 +123,10 @@ def driver(size):
         cluster = stack.enter_context(LocalCluster(n_workers=1, threads_per_worker=1, **loopback))
         client = stack.enter_context(Client(cluster))
         engine = stack.enter_context(Engine(Cluster(), progress, client))
-        engine.fill(load_study(None, regression(folder, 2, 100)))
+        engine.fill(load_study(None, regression(folder, 2, 100)), [100] * 2)
         study = load_study(None, regression(folder, round(3000 * size), 100))
         progress.tasks, began = 0, time.process_time()
-        engine.fill(study)
+        engine.fill(study, [100] * len(study.cells))
         cost = (time.process_time() - began) / progress.tasks
     print(
         f"The driver spends {1000 * cost:.1f} ms on each of {progress.tasks:,} tasks. Projection: "

@@ -1,6 +1,8 @@
 """The command table. A command is a module here, with `add_arguments(parser)` and `main(args)`."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -33,7 +35,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit code."""
+    """Run a command and return its exit code. Without `argv`, the process is the command's own."""
+    if argv is None:
+        _tune_process()
     warnings.formatwarning = lambda message, *_: f"note: {message}\n"
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
@@ -46,6 +50,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return getattr(error, "exit_code", 1)
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _tune_process() -> None:
+    """Most of a short command is importing libraries, and then tearing them down."""
+    # Our matrices are small, and BLAS would start a thread for each core as numpy is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects that are never garbage, so look through the old ones seldom.
+    gc.set_threshold(10_000, 10, 1000)
+    atexit.register(gc.freeze)
 
 
 def _dispatch(words: list[str]) -> int:

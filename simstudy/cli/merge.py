@@ -8,8 +8,6 @@ simstudy merge results/laptop results/server --output results/all
 import argparse
 from pathlib import Path
 
-from simstudy.cli.report import report
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", type=Path, nargs="+", metavar="DIR", help="left as they are")
@@ -19,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from simstudy.run.merge import merge
+    from simstudy.results.merge import merge
+    from simstudy.results.outputs import report
 
     report(merge(args.folders, args.output.expanduser()))

@@ -1,14 +1,12 @@
 """Write the summary, the tables and the report from what a folder holds, finished or not."""
 
 import argparse
-import sys
+import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from simstudy.cli.settings import add_methods
-
-if TYPE_CHECKING:
-    from simstudy.store.reader import Store
+from simstudy.errors import InputError
+from simstudy.store.layout import KEPT_MANIFEST
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,20 +30,16 @@ def _formats(text: str) -> list[str]:
 
 def main(args: argparse.Namespace) -> None:
     from simstudy.report.write import Report
+    from simstudy.results.outputs import report
     from simstudy.store.reader import open_store
     from simstudy.study.own.registry import import_methods
 
+    if args.folder.match(KEPT_MANIFEST.format("*")):
+        raise InputError(
+            "the report of an earlier study needs a folder of its own: "
+            + shlex.join(["simstudy", "merge", str(args.folder), "--output", "DIR"])
+        )
     import_methods(args.methods)
     store = report(open_store(args.folder))
     if args.figures:
         print(*Report(store).write_figures(args.figures, args.term), sep="\n")
-
-
-def report(store: "Store") -> "Store":
-    from simstudy.run.finish import finish, settle
-
-    store, messages = settle(store)
-    for message in messages:
-        print(message, file=sys.stderr)
-    print(finish(store, again=True))
-    return store

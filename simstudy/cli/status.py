@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from simstudy.run.status import describe
+    from simstudy.results.status import describe
     from simstudy.store.reader import open_store
 
     print(describe(open_store(args.folder)))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simstudy.errors import unknown
+from simstudy.store.atomic import write_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,8 +15,6 @@ SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 def write_table(frame: "pd.DataFrame", target: str | None) -> None:
     """By the file's ending; with no file, as CSV on standard output."""
-    from simstudy.store.atomic import write_atomically
-
     path = Path(target or "-.csv").expanduser()
     suffix = path.suffix.lower()
     if suffix not in (*SEPARATORS, ".parquet"):
@@ -33,6 +32,5 @@ def write_table(frame: "pd.DataFrame", target: str | None) -> None:
             sys.stdout.write(text)
             return
         content = text.encode()
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content)
     print(f"Wrote {len(frame):,} rows to {path}", file=sys.stderr)

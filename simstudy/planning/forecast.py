@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from simstudy.run.engine import manifest_of
-from simstudy.run.task import rows_stored
-from simstudy.run.work import weight
+from simstudy.run.output import manifest_of
+from simstudy.run.tasks.work import rows_stored, weight
 from simstudy.store.columns import Rows
 from simstudy.store.files import write_file
 from simstudy.store.manifest import Slot

@@ -16,8 +16,8 @@ from simstudy.report.data_plots import picture
 from simstudy.report.figure import Figure, evenly
 from simstudy.report.markup import aligned, one_line
 from simstudy.report.words import counted
-from simstudy.run.local import allowed_cores
-from simstudy.run.settings import parse_cluster
+from simstudy.run.cluster import parse_cluster
+from simstudy.run.workers.local import allowed_cores
 from simstudy.study.condition.factors import as_text
 from simstudy.study.load import Condition, load_study
 from simstudy.study.own.fitter import OwnModel

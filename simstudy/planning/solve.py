@@ -13,9 +13,9 @@ from simstudy.planning.curve import Curve
 from simstudy.planning.null import null_of
 from simstudy.planning.question import Question, parse_question
 from simstudy.planning.search import Crossing
+from simstudy.run.cluster import parse_cluster
 from simstudy.run.engine import Engine
 from simstudy.run.progress import Progress
-from simstudy.run.settings import parse_cluster
 from simstudy.run.stopping import stoppable
 from simstudy.store.atomic import write_atomically
 from simstudy.study.cells import build_cells

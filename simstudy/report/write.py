@@ -18,10 +18,10 @@ from simstudy.report.study_page import study_page
 from simstudy.report.tables import Table
 from simstudy.report.views import Gallery
 from simstudy.store.atomic import write_atomically, writing
+from simstudy.store.layout import FIGURES, PAGE, SUMMARY, TABLES
 from simstudy.store.reader import Store, open_store
 from simstudy.summarize.summary import summarize
 
-SUMMARY, PAGE, TABLES, FIGURES = "summary.parquet", "report.html", "tables", "figures"
 # Written even with no rows.
 MAIN_TABLES = ("power", "bias", "coverage")
 FORMATS, WORKBOOK = ("csv", "md", "tex"), "tables.xlsx"

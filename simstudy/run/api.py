@@ -3,23 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simstudy.report.words import counted
-from simstudy.run import precision
+from simstudy.results import precision
+from simstudy.results.load import Results
+from simstudy.results.outputs import finish
+from simstudy.run.cluster import Cluster, parse_cluster
 from simstudy.run.engine import Engine
-from simstudy.run.finish import find_limits, finish
 from simstudy.run.progress import Progress
-from simstudy.run.settings import Cluster, parse_cluster
 from simstudy.run.stopping import stoppable
-from simstudy.run.work import deal, everything
+from simstudy.run.tasks.work import deal, everything
+from simstudy.store.layout import JOBS
 from simstudy.store.reader import Store
 from simstudy.study.load import load_study
 from simstudy.study.spec import Study
 from simstudy.summarize import large_draws
-
-if TYPE_CHECKING:
-    from simstudy.run.results import Results
 
 
 def run(
@@ -28,7 +27,7 @@ def run(
     client: Any = None,
     quiet: bool = False,
     **settings: Any,
-) -> "Results | None":
+) -> Results | None:
     """Run a study, or the part of it that its output folder lacks.
 
     `condition` is a name, a path or a mapping. Change it with keywords, such as
@@ -36,8 +35,6 @@ def run(
     is a `distributed.Client` to run on. With `quiet`, nothing is printed. A `dry_run` of the
     cluster returns None.
     """
-    from simstudy.run.results import Results
-
     study = load_study(condition, settings)
     store, closing = run_study(study, Progress(quiet=quiet), "make the same call again.", client)
     if not quiet:
@@ -51,19 +48,21 @@ def run_study(
     """Return the results, and the text to close with."""
     cluster = parse_cluster(study.cluster)
     if cluster.dry_run:
-        return None, _scripts(cluster, study.output.absolute())
+        return None, _job_scripts(cluster, study.output.absolute())
     shard, shards = cluster.shard or (1, 1)
-    with stoppable(progress, how_to_resume), Engine(cluster, progress, client, shards) as engine:
-        store = engine.open(study)
-        progress.say(_opening(study))
-        if cluster.array and (submitted := _submit(cluster, study, store)):
-            return store, submitted
-        whole = everything(store.manifest.counts)
-        share = deal(whole, study.cells, shards, whole=study.precision is not None)[shard - 1]
-        store = engine.complete(study, store, share)
-        own_cells = replace(study, cells=study.cells[shard - 1 :: shards])
-        find_limits(engine, study, store, large_draws.missing(store, own_cells))
-        engine.workers.close()
+    with stoppable(progress, how_to_resume):
+        with Engine(cluster, progress, client, shards) as engine:
+            output = engine.open(study)
+            progress.say(_opening(study))
+            if cluster.array:
+                from simstudy.run import job_array
+
+                if submitted := job_array.submit(cluster, study, output.store):
+                    return output.store, submitted
+            share = deal(everything(output.store.manifest.counts), study, shards)[shard - 1]
+            own_cells = replace(study, cells=study.cells[shard - 1 :: shards])
+            engine.complete(output, share, large_draws.missing(output.store, own_cells))
+        store = output.store
         if shards > 1:
             return store, (
                 f"Shard {shard} of {shards} is finished. When all are, `simstudy report` "
@@ -73,8 +72,8 @@ def run_study(
             progress.say("Nothing to do: every replication is already on disk.")
         if study.precision and precision.ceiling(study.precision) in store.manifest.counts:
             progress.say("Warning: some cells stopped short of the precision: few fits are usable.")
-        if not store.manifest.is_in(store.folder):
-            engine.claim(study, store)
+        if output.is_taken():
+            output.claim()
         return store, finish(store)
 
 
@@ -82,20 +81,19 @@ def _opening(study: Study) -> str:
     cells = counted(len(study.cells), "cell")
     if study.precision:
         return f"{study.name}: {cells}, to a Monte Carlo error of {study.precision:g}"
-    return f"{study.name}: {cells} x {study.replications:,} replications"
+    return f"{study.name}: {cells} x {counted(study.replications, 'replication')}"
 
 
-def _submit(cluster: Cluster, study: Study, store: Store) -> str | None:
-    from simstudy.run import array
+def _job_scripts(cluster: Cluster, results: Path) -> str:
+    from simstudy.run.job_array import array_files
+    from simstudy.run.workers.batch_system import BatchSystem
+    from simstudy.run.workers.queued import worker_files
 
-    planned = array.plan(cluster, study, store, large_draws.missing(store, study))
-    return array.submit(cluster, planned) if planned.shards else None
-
-
-def _scripts(cluster: Cluster, folder: Path) -> str:
-    from simstudy.run import array, fleet
-
-    files = (array if cluster.array else fleet).preview(cluster, folder)
+    batch, folder = BatchSystem(cluster), results / JOBS / "DATE"
+    if cluster.array:
+        files = array_files(batch, folder)
+    else:
+        files = worker_files(batch, folder, "tls://DRIVER:PORT")
     if len(files) == 1:
         return "".join(files.values()).rstrip()
     return "\n".join(f"# ==> {name} <==\n{text}" for name, text in files.items()).rstrip()

@@ -15,8 +15,8 @@ BAR = "{percentage:3.0f}%|{bar}| {desc}"
 class Progress:
     """It counts replications of a cell, and writes to standard error."""
 
-    def __init__(self, *, shown: bool = True, quiet: bool = False) -> None:
-        self.shown, self.quiet = shown and not quiet, quiet
+    def __init__(self, *, quiet: bool = False) -> None:
+        self.quiet = quiet
         self.done = self.total = 0
         self._seconds_left = 0.0
         self._state = ""
@@ -31,9 +31,9 @@ class Progress:
 
     @contextmanager
     def counting(self, total: int) -> Iterator[None]:
-        self.done, self.total, self._seconds_left = 0, total, 0.0
+        self.done, self.total = 0, total
         self._began = self._last_line = time.monotonic()
-        if self.shown and sys.stderr.isatty():
+        if total and not self.quiet and sys.stderr.isatty():
             from tqdm import tqdm
 
             # Left to itself, tqdm shows nothing on a terminal that reports no size.
@@ -66,7 +66,7 @@ class Progress:
         if self._bar is not None:
             self._bar.n = self.done
             self._bar.set_description_str(self._text())
-        elif self.shown and self.total and (now or moment - self._last_line >= pause):
+        elif self.total and (now or moment - self._last_line >= pause):
             self._last_line = moment
             self.say(f"{100 * self.done // self.total:3d}%  {self._text()}")
 

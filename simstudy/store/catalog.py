@@ -15,11 +15,10 @@ from simstudy.infer.outcome import Outcome, cut, join
 from simstudy.store.atomic import StorageError
 from simstudy.store.columns import Columns
 from simstudy.store.files import DamagedError, File, Piece, open_file
+from simstudy.store.layout import ESTIMATES, INCOMING, SET_ASIDE
 from simstudy.store.manifest import Slot
 from simstudy.store.spans import overlap, union, without
 
-# Workers write to INCOMING. ESTIMATES holds each row of the present study once, and no other.
-INCOMING, ESTIMATES, SET_ASIDE, DAMAGED = "incoming", "estimates", "set-aside", "damaged"
 PLACES = (INCOMING, SET_ASIDE, ESTIMATES)
 LISTINGS = 4
 GROUPS_HELD = 32

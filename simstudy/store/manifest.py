@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from simstudy.errors import InputError, located
 from simstudy.store.atomic import write_atomically
+from simstudy.store.layout import MANIFEST
 from simstudy.version import __version__
 
 FORMAT = 1
-MANIFEST = "study.json"
 LIBRARIES = ("numpy", "scipy", "numba", "pyarrow", "dask")
 
 
@@ -39,18 +39,18 @@ class Manifest:
         return stamped.with_counts([replications] * len(record["cells"]))
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Path, name: str = MANIFEST) -> "Manifest":
         with located(file=folder):
             try:
-                record = json.loads((folder / MANIFEST).read_bytes())
+                record = json.loads((folder / name).read_bytes())
                 written_as = record["format"]
             except (FileNotFoundError, NotADirectoryError):
-                raise InputError(f"not a results folder: it has no {MANIFEST}") from None
+                raise InputError(f"not a results folder: it has no {name}") from None
             except OSError as error:
-                raise InputError(f"cannot read {MANIFEST}: {error.strerror}") from None
+                raise InputError(f"cannot read {name}: {error.strerror}") from None
             except (ValueError, KeyError, TypeError):
                 raise InputError(
-                    f"{MANIFEST} is damaged or is not simstudy's. Remove it and run the "
+                    f"{name} is damaged or is not simstudy's. Remove it and run the "
                     "condition again: the estimates are kept."
                 ) from None
             if written_as != FORMAT:
@@ -70,7 +70,7 @@ class Manifest:
         except OSError:
             return False
 
-    def with_counts(self, counts: list[int]) -> "Manifest":
+    def with_counts(self, counts: Sequence[int]) -> "Manifest":
         pairs = zip(self.record["cells"], counts, strict=True)
         return Manifest({**self.record, "cells": [{**c, "replications": n} for c, n in pairs]})
 

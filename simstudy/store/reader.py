@@ -1,6 +1,7 @@
 """Reading a results folder. This needs nothing but the folder, and changes nothing in it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from simstudy.infer.outcome import Outcome
 from simstudy.numeric.arrays import Ints
 from simstudy.store.catalog import Catalog
+from simstudy.store.layout import KEPT_MANIFEST
 from simstudy.store.manifest import Manifest
 from simstudy.store.spans import overlap
 
@@ -22,12 +24,12 @@ class Stored(NamedTuple):
     outcome: Outcome
 
 
+@dataclass(frozen=True, eq=False)
 class Store:
     """The rows of one study, each once, wherever in the folder they lie."""
 
-    def __init__(self, manifest: Manifest, catalog: Catalog) -> None:
-        self.manifest = manifest
-        self.catalog = catalog
+    manifest: Manifest
+    catalog: Catalog
 
     @property
     def folder(self) -> Path:
@@ -37,6 +39,9 @@ class Store:
     def record(self) -> Mapping[str, Any]:
         """`Study.record()`, with `format`, `versions` and each cell's own `replications`."""
         return self.manifest.record
+
+    def with_counts(self, counts: Sequence[int]) -> "Store":
+        return Store(self.manifest.with_counts(counts), self.catalog)
 
     def done(self) -> list[dict[str, int]]:
         """For each cell, how many replications of each model and test are on disk."""
@@ -71,8 +76,13 @@ class Store:
 
 
 def open_store(folder: "Store | Path | str") -> Store:
-    """Open a folder, checking every file in it. An open store is handed back as it is."""
+    """Open a folder, checking every file in it. An open store is handed back as it is.
+
+    The path of an earlier study that was kept in a folder opens the rows of that study.
+    """
     if isinstance(folder, Store):
         return folder
     path = Path(folder).expanduser().absolute()
+    if path.match(KEPT_MANIFEST.format("*")):
+        return Store(Manifest.read(path.parent, path.name), Catalog(path.parent))
     return Store(Manifest.read(path), Catalog(path))

@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 from simstudy.infer.outcome import Outcome
 from simstudy.store.atomic import writing
-from simstudy.store.catalog import DAMAGED, ESTIMATES, INCOMING, SET_ASIDE, Catalog
+from simstudy.store.catalog import Catalog
 from simstudy.store.columns import Rows
 from simstudy.store.files import FILE_ROWS, File, Piece, write_file
+from simstudy.store.layout import DAMAGED, ESTIMATES, INCOMING, SET_ASIDE
 from simstudy.store.manifest import Manifest, Slot
 from simstudy.store.spans import overlap, union, without
 

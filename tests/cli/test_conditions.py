@@ -32,7 +32,7 @@ def python(source):
 
 
 def test_functions_outlast_the_packages_of_their_names():
-    source = "import simstudy.fit.result, simstudy.run.settings\nfrom simstudy import *\n"
+    source = "import simstudy.fit.result, simstudy.run.cluster\nfrom simstudy import *\n"
     assert python(source + "print(callable(simstudy.fit), callable(run))") == "True True\n"
 
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import simstudy
-from simstudy.run.task import Task
+from simstudy.run.tasks.task import Task
 from tests.support.conditions import CLUSTERED, T_TEST, changed
 
 

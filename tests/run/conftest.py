@@ -1,7 +1,8 @@
 import pytest
 
 import simstudy
-from simstudy.run import task, workers
+from simstudy.run.tasks import task
+from simstudy.run.workers import dispatch
 from tests.support.runs import CONDITION, Site
 
 
@@ -25,7 +26,7 @@ def fitted(monkeypatch):
         return replicate(cell, names, seed, alpha, span)
 
     monkeypatch.setattr(task, "replicate", recording)
-    monkeypatch.setattr(workers, "allowed_cores", lambda: 1)
+    monkeypatch.setattr(dispatch, "allowed_cores", lambda: 1)
     return calls
 
 

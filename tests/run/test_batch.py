@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from simstudy.errors import SimstudyError
-from simstudy.run import fleet
-from simstudy.run.batch import Batch
-from simstudy.run.settings import BATCH_SYSTEMS, Cluster
+from simstudy.run.cluster import BATCH_SYSTEMS, Cluster
+from simstudy.run.workers.batch_system import BatchSystem
+from simstudy.run.workers.queued import worker_files
 
 pytest.importorskip("dask_jobqueue")
 
@@ -77,7 +77,7 @@ def test_paths_reach_the_worker_as_they_are(tmp_path, monkeypatch, name):
     python = folder / "python"
     python.write_text(f"#!{sys.executable}\nimport json, sys\nprint(json.dumps(sys.argv))")
     python.chmod(0o700)
-    script = fleet.worker_files(Batch(Cluster(name, python=str(python))), folder, "tls://h:1")
+    script = worker_files(BatchSystem(Cluster(name, python=str(python))), folder, "tls://h:1")
     words = json.loads(subprocess.check_output(["bash", "-c", script["worker.sh"]], cwd=tmp_path))
     assert f"--tls-key={folder / 'tls.key'}" in words
     assert not list(tmp_path.rglob("x"))
@@ -109,7 +109,7 @@ def test_a_rejection_is_given_in_the_scheduler_s_words(run, mock):
 
 @pytest.mark.parametrize("name", LISTINGS)
 def test_jobs_count_as_ended_only_when_the_queue_says_so(mock, name):
-    batch, jobs = Batch(Cluster(name)), ["7", "71.server"]
+    batch, jobs = BatchSystem(Cluster(name)), ["7", "71.server"]
     mock(*LISTINGS[name])
     assert batch.alive(jobs) == ["71.server"]
     mock(LISTINGS[name][0], "", code=1)

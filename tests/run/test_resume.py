@@ -6,9 +6,9 @@ import pytest
 
 import simstudy
 from simstudy.cli.main import main
-from simstudy.run import engine
+from simstudy.run import engine, output
+from simstudy.run.cluster import Cluster
 from simstudy.run.progress import Progress
-from simstudy.run.settings import Cluster
 from simstudy.study.load import load_study
 from tests.support.runs import CONDITION, assert_same_results, read_directly
 
@@ -156,7 +156,7 @@ def test_other_studies_are_not_merged(run, fresh, tmp_path, capsys):
 
 
 def test_small_files_are_joined(tmp_path, fresh, monkeypatch):
-    monkeypatch.setattr(engine, "SMALL_FILES", 4)
+    monkeypatch.setattr(output, "SMALL_FILES", 4)
     study = load_study(CONDITION, {"output": tmp_path})
     with engine.Engine(Cluster(workers=1), Progress(quiet=True)) as running:
         for count in range(2, 41, 2):

@@ -5,25 +5,25 @@ from collections import Counter
 import pytest
 
 from simstudy.errors import InputError
-from simstudy.run.local import ALLOCATED, allowed_cores
+from simstudy.run.cluster import parse_cluster
 from simstudy.run.progress import Progress
-from simstudy.run.settings import parse_cluster
-from simstudy.run.work import deal, weight
+from simstudy.run.tasks.work import deal, weight
+from simstudy.run.workers.local import ALLOCATED, allowed_cores
 from simstudy.study.load import load_study
 from tests.support.runs import CONDITION
 
 
 @pytest.mark.parametrize("shards", [1, 3, 7])
 def test_shards_cover_the_work_once_and_cost_alike(shards):
-    cells = load_study(CONDITION, {"factors": {"n": [10, 900]}}).cells
+    study = load_study(CONDITION, {"factors": {"n": [10, 900]}})
     share = {0: [range(1000)], 2: [range(5, 400), range(600, 700)], 3: [range(333)]}
-    dealt = deal(share, cells, shards, whole=False)
+    dealt = deal(share, study, shards)
 
     def items(share):
         return [(cell, n) for cell, spans in share.items() for span in spans for n in span]
 
     assert Counter(item for own in dealt for item in items(own)) == Counter(items(share))
-    costs = [sum(weight(cells[cell]) for cell, _ in items(own)) for own in dealt]
+    costs = [sum(weight(study.cells[cell]) for cell, _ in items(own)) for own in dealt]
     assert max(costs) < 1.1 * min(costs)
 
 

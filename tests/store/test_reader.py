@@ -7,12 +7,12 @@ import pytest
 
 from simstudy.errors import InputError
 from simstudy.infer.outcome import MEASURES
-from simstudy.store.catalog import INCOMING
+from simstudy.results.frames import estimates_table, fits_table
 from simstudy.store.columns import Rows
 from simstudy.store.files import write_file
+from simstudy.store.layout import INCOMING
 from simstudy.store.reader import WINDOW, open_store
 from simstudy.store.spans import union, without
-from simstudy.store.tables import estimates_table, fits_table
 from tests.support.stored import manifest, outcome, write
 
 

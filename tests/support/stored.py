@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from simstudy.infer.outcome import Outcome
-from simstudy.store.catalog import INCOMING
 from simstudy.store.columns import Rows
 from simstudy.store.files import write_file
+from simstudy.store.layout import INCOMING
 from simstudy.store.manifest import Manifest
 
 

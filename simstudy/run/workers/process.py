@@ -19,14 +19,12 @@ from typing import Any, NoReturn
 import cloudpickle
 import psutil
 
-from simstudy.run.pool import Job
 from simstudy.run.stopping import SIGNALS
+from simstudy.run.workers.pool import Job
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-
-class DiedError(Exception):
-    """The process ended before it answered."""
+# What a call gives if the process ended before it answered.
+DIED = object()
 
 
 def can_fork() -> bool:
@@ -42,14 +40,19 @@ class Process:
         os.close(requests)
         os.close(answers)
 
-    def call(self, job: Job) -> Any:
+    def send(self, job: Job) -> None:
+        """Start a job, and do not wait for it."""
         message = cloudpickle.dumps(job)
-        try:
+        with suppress(OSError):
             pickle.dump(message, self._asking)
             self._asking.flush()
+
+    def call(self, job: Job) -> Any:
+        self.send(job)
+        try:
             failed, answer = pickle.load(self._hearing)
         except (OSError, EOFError, pickle.UnpicklingError):
-            raise DiedError from None
+            return DIED
         if failed:
             raise answer
         return answer
@@ -94,6 +97,7 @@ def _fork(requests: int, answers: int, drivers_end: int) -> psutil.Process:
 
 
 def _listen(requests: int, inbox: SimpleQueue[bytes]) -> None:
+    """In a thread, so that the process ends with its driver even in the middle of a job."""
     try:
         with os.fdopen(requests, "rb") as stream:
             while True:

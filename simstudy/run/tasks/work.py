@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from simstudy.store.reader import Store
 from simstudy.store.spans import union, without
-from simstudy.study.spec import Cell
+from simstudy.study.spec import Cell, Study
 
 # The replications that are asked for, by cell.
 Share = Mapping[int, Sequence[range]]
@@ -33,11 +33,17 @@ def weight(cell: Cell) -> float:
     return cell.data.expected_rows + FIXED_ROWS
 
 
+def rows_stored(cell: Cell, names: tuple[str, ...]) -> int:
+    """By one replication of these models and tests."""
+    return sum(max(1, len(cell.truths[name])) for name in names)
+
+
 def everything(counts: Sequence[int]) -> Share:
     return {cell: [range(count)] for cell, count in enumerate(counts)}
 
 
 def missing(store: Store, share: Share) -> list[Work]:
+    """What the folder lacks of a share, cut wherever the models that lack it change."""
     work = []
     for cell, spans in share.items():
         gaps = {
@@ -51,14 +57,15 @@ def missing(store: Store, share: Share) -> list[Work]:
     return work
 
 
-def deal(share: Share, cells: Sequence[Cell], shards: int, *, whole: bool) -> list[Share]:
-    """Shares of about equal cost. With `whole`, no cell is divided."""
-    if whole:
+def deal(share: Share, study: Study, shards: int) -> list[Share]:
+    """A share for each shard, of about equal cost."""
+    if study.precision is not None:
+        # When a cell stops depends on all its replications, so it is not divided.
         listed = list(share.items())
         return [dict(listed[shard::shards]) for shard in range(shards)]
     dealt: list[dict[int, list[range]]] = [{} for _ in range(shards)]
     # Whole numbers, so that every machine deals alike.
-    costs = {cell: round(weight(cells[cell])) for cell in share}
+    costs = {cell: round(weight(study.cells[cell])) for cell in share}
     total = sum(costs[cell] * len(span) for cell, spans in share.items() for span in spans)
     stretch, spent = max(1, -(-total // (shards * STRETCHES))), 0
     for cell, spans in share.items():

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from simstudy.errors import InputError, located
 from simstudy.store.atomic import write_atomically
-from simstudy.store.catalog import INCOMING, Catalog
-from simstudy.store.manifest import MANIFEST, Manifest
+from simstudy.store.catalog import Catalog
+from simstudy.store.layout import INCOMING, MANIFEST
+from simstudy.store.manifest import Manifest
 from simstudy.store.reader import Store, open_store
 from simstudy.summarize import limits
 
@@ -21,7 +23,7 @@ def merge(sources: Sequence[Path], output: Path) -> Store:
     manifest.write(output)
     catalog = Catalog(output.absolute())
     for store in stores[len(own) :]:
-        store.catalog.steadily(lambda store=store: _copy(store, catalog))  # type: ignore[misc]
+        store.catalog.steadily(partial(_copy, store, catalog))
     catalog.refresh(verify=True)
     return Store(manifest, catalog)
 
@@ -57,7 +59,7 @@ def _united(stores: Sequence[Store]) -> Manifest:
             )
             if _keys(known) != _keys(cell):
                 raise InputError(
-                    f"{store.folder}: its data, models, tests or version of simstudy differ from "
+                    f"{store.folder}: its data, models or tests differ from "
                     f"those of the folders before it, at {json.dumps(levels, ensure_ascii=False)}"
                 )
             known["replications"] = max(known["replications"], cell["replications"])
@@ -80,9 +82,14 @@ def _united(stores: Sequence[Store]) -> Manifest:
 def _check_alike(store: Store, first: Store) -> None:
     def traits(record: Any) -> dict[str, Any]:
         condition = {key: record["condition"].get(key) for key in ("data", "models", "tests")}
-        settings = {key: record.get(key) for key in ("seed", "alpha", "precision", "numerics")}
+        settings = {key: record.get(key) for key in ("seed", "alpha", "precision")}
         return settings | {"factors": sorted(record["factors"])} | condition
 
+    if store.record["numerics"] != first.record["numerics"]:
+        raise InputError(
+            f"these results and those of {first.folder} come from versions of simstudy whose "
+            "numbers can differ. Run the older part again, and then merge"
+        )
     theirs, ours = traits(store.record), traits(first.record)
     for key in ours:
         if theirs[key] != ours[key]:

@@ -21,17 +21,19 @@ from typing import Any, NamedTuple
 from dask.utils import parse_bytes
 
 from simstudy.errors import SimstudyError
-from simstudy.run.process import ONE_THREAD
-from simstudy.run.settings import Cluster
+from simstudy.run.cluster import Cluster
+from simstudy.run.workers.process import ONE_THREAD
 from simstudy.store.atomic import write_atomically, writing
+from simstudy.store.layout import JOBS
 
-JOBS = "jobs"
 GIGABYTES_FOR_EACH_CORE = 2
 PASSED_ON = ("PYTHONPATH", "SIMSTUDY_CACHE")
 COMMAND_SECONDS = 300
 
 
-class System(NamedTuple):
+class Dialect(NamedTuple):
+    """What one kind of scheduler spells in its own way."""
+
     job_class: str
     # Its output has a line that starts with the id of each job that waits or runs.
     listing: str
@@ -42,8 +44,8 @@ class System(NamedTuple):
     after: str = ""
 
 
-SYSTEMS = {
-    "slurm": System(
+DIALECTS = {
+    "slurm": Dialect(
         "slurm.SLURMJob",
         "squeue --noheader --all --format=%i --user={user}",
         r"(?m)^(?:Submitted batch job )?(\d+)",
@@ -51,7 +53,7 @@ SYSTEMS = {
         "SLURM_ARRAY_TASK_ID",
         "--dependency=afterany:{job}",
     ),
-    "pbs": System(
+    "pbs": Dialect(
         "pbs.PBSJob",
         "qselect -u {user}",
         r"(?m)^(\d+\S*)",
@@ -59,7 +61,7 @@ SYSTEMS = {
         "PBS_ARRAY_INDEX",
         "-W depend=afterany:{job}",
     ),
-    "sge": System(
+    "sge": Dialect(
         "sge.SGEJob",
         "qstat -u {user}",
         r"Your job(?:-array)? (\d+)",
@@ -67,7 +69,7 @@ SYSTEMS = {
         "SGE_TASK_ID",
         "-hold_jid {job}",
     ),
-    "lsf": System(
+    "lsf": Dialect(
         "lsf.LSFJob",
         "bjobs -u {user}",
         r"Job <(\d+)>",
@@ -75,13 +77,15 @@ SYSTEMS = {
         "LSB_JOBINDEX",
         "-w ended({job})",
     ),
-    "htcondor": System("htcondor.HTCondorJob", "condor_q -af ClusterId", r"to cluster (\d+)"),
+    "htcondor": Dialect("htcondor.HTCondorJob", "condor_q -af ClusterId", r"to cluster (\d+)"),
 }
 
 
-class Batch:
+class BatchSystem:
+    """The scheduler that a cluster names, with that cluster's settings."""
+
     def __init__(self, cluster: Cluster) -> None:
-        self.cluster, self.system = cluster, SYSTEMS[cluster.name]
+        self.cluster, self.dialect = cluster, DIALECTS[cluster.name]
         self._job = _describe_job(cluster)
         self.python = [cluster.python or sys.executable, "-P", "-m"]
 
@@ -105,12 +109,6 @@ class Batch:
             f"{name}.sub": "\n".join([*lines, "queue\n"]),
         }
 
-    def write(self, folder: Path, files: dict[str, str]) -> Path:
-        for name, text in files.items():
-            write_atomically(path := folder / name, os.fsencode(text))
-            path.chmod(0o700)
-        return path
-
     def submit(self, script: Path, options: str = "") -> str:
         """Return the job's id."""
         # bsub reads directives only from standard input.
@@ -120,7 +118,7 @@ class Batch:
         reply = _call(
             command + [script.name] * (not piped), script.parent, script if piped else None
         )
-        found = re.search(self.system.job_id, reply.stdout)
+        found = re.search(self.dialect.job_id, reply.stdout)
         if reply.returncode or not found:
             said = (reply.stderr + reply.stdout).strip()
             raise SimstudyError(f"{command[0]} rejected the job {script}:\n{said}")
@@ -129,7 +127,7 @@ class Batch:
     def alive(self, jobs: Sequence[str]) -> list[str]:
         """Those that wait or run; all of them, if the queue does not answer."""
         try:
-            reply = _call(self.system.listing.format(user=getpass.getuser()).split())
+            reply = _call(self.dialect.listing.format(user=getpass.getuser()).split())
         except SimstudyError:
             return list(jobs)
         # Some versions of LSF report an empty queue as an error.
@@ -141,6 +139,12 @@ class Batch:
     def cancel(self, jobs: Sequence[str]) -> None:
         if jobs:
             _call([*shlex.split(self._job.cancel_command), *jobs])
+
+
+def write_private(folder: Path, files: dict[str, str], mode: int = 0o700) -> None:
+    for name, text in files.items():
+        write_atomically(folder / name, os.fsencode(text))
+        (folder / name).chmod(mode)
 
 
 def new_job_folder(results: Path) -> Path:
@@ -183,7 +187,7 @@ def _call(
 
 
 def _describe_job(cluster: Cluster) -> Any:
-    job_class = resolve_name(f"dask_jobqueue.{SYSTEMS[cluster.name].job_class}")
+    job_class = resolve_name(f"dask_jobqueue.{DIALECTS[cluster.name].job_class}")
     memory = parse_bytes(cluster.memory or f"{GIGABYTES_FOR_EACH_CORE * cluster.cores}GiB")
     common = {
         "name": "simstudy",

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 
 from simstudy.errors import InputError, located, unknown
-from simstudy.model.keys import whole_number
+from simstudy.model.keys import mapping, one_of, read, true_or_false, whole_number
 
 BATCH_SYSTEMS = ("slurm", "pbs", "sge", "lsf", "htcondor")
 MOST_WORKERS = 10_000
@@ -43,14 +43,9 @@ class Cluster:
 
 
 def parse_cluster(keys: Mapping[str, Any]) -> Cluster:
-    parsed = {}
     with located("cluster"):
-        for key, value in keys.items():
-            if key not in PARSERS:
-                raise unknown("key", key, PARSERS)
-            if value is not None:
-                with located(key):
-                    parsed[key] = PARSERS[key](value)
+        given = mapping(keys, PARSERS)
+        parsed: dict[str, Any] = {key: read(given, key, PARSERS[key]) for key in given}
         cluster = Cluster(**parsed)
         _check_together(cluster)
         _check_machine(cluster)
@@ -86,13 +81,6 @@ def _path(value: object) -> str:
     return str(Path(_line(value)).expanduser())
 
 
-def _name(value: object) -> str:
-    names = ("local", "existing", *BATCH_SYSTEMS)
-    if value not in names:
-        raise unknown("kind of cluster", value, names)
-    return str(value)
-
-
 def _matching(pattern: str, expected: str) -> Callable[[object], str]:
     def parse(value: object) -> str:
         if type(value) not in (str, int) or not re.fullmatch(pattern, str(value)):
@@ -115,12 +103,6 @@ def _lines(value: object) -> tuple[str, ...]:
     return tuple(_line(line) for line in lines if line != "")
 
 
-def _flag(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"must be true or false, not {value!r}")
-    return value
-
-
 def _shard(value: object) -> tuple[int, int]:
     found = re.fullmatch(r"(\d+) */ *(\d+)", str(value))
     if not found or not 1 <= int(found[1]) <= int(found[2]) <= MOST_WORKERS:
@@ -141,7 +123,7 @@ def _walltime(value: object) -> int:
 
 
 PARSERS: dict[str, Callable[[object], Any]] = {
-    "name": _name,
+    "name": one_of("kind of cluster", ("local", "existing", *BATCH_SYSTEMS)),
     "workers": whole_number(1, MOST_WORKERS),
     "shard": _shard,
     "address": _line,
@@ -160,5 +142,5 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "directives": _lines,
     "array": whole_number(1, MOST_WORKERS),
     "dashboard": whole_number(1, 65535),
-    "dry_run": _flag,
+    "dry_run": true_or_false,
 }

@@ -1,32 +1,15 @@
-"""What users are told in the course of a run, beside its progress."""
+"""The warning that all the first fits of a cell are unusable, and why."""
 
 from collections import Counter, defaultdict
 
-from numba.core import event
-
 from simstudy.run.progress import Progress
-from simstudy.run.task import FIRST_BATCH, Receipt
+from simstudy.run.tasks.task import FIRST_FITS, Receipt
 from simstudy.store.manifest import Manifest, Slot
 
 CELLS_LISTED = 5
 
 
-class CompileNotice(event.Listener):
-    def __init__(self, progress: Progress) -> None:
-        self.progress, self.given = progress, False
-
-    def on_start(self, _: object) -> None:
-        if not self.given:
-            self.given = True
-            self.progress.say("Compiling for this machine. It is done once, and can take a minute.")
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
 class FailureNotice:
-    """Says why, as soon as all the first fits of a cell are known to be unusable."""
-
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self.reasons: dict[Slot, Counter[str]] = defaultdict(Counter)
@@ -36,7 +19,7 @@ class FailureNotice:
         for cell, name, why in receipt.failures:
             reasons = self.reasons[manifest.slots[cell][name]]
             reasons[why] += 1
-            if reasons.total() == min(FIRST_BATCH, manifest.counts[cell]):
+            if reasons.total() == min(FIRST_FITS, manifest.counts[cell]):
                 self._give(name, manifest.record["cells"][cell]["factors"], reasons)
 
     def _give(self, name: str, factors: dict[str, object], reasons: Counter[str]) -> None:

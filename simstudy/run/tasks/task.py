@@ -12,16 +12,17 @@ from threadpoolctl import threadpool_limits
 from simstudy.errors import SimstudyError
 from simstudy.infer.outcome import Outcome
 from simstudy.run.stopping import stop_if_asked
-from simstudy.run.work import Work, weight
-from simstudy.store.catalog import INCOMING
+from simstudy.run.tasks.work import Work, rows_stored, weight
 from simstudy.store.columns import Rows
 from simstudy.store.files import FILE_ROWS, GROUP_ROWS, write_file
-from simstudy.store.manifest import MANIFEST, Slot
+from simstudy.store.layout import INCOMING, MANIFEST
+from simstudy.store.manifest import Slot
 from simstudy.study.replicate import replicate
 from simstudy.study.spec import Cell
 
-FIRST_BATCH = 8
-# The kinds of work that this process has done.
+# Users are warned of a cell in which all of this many first fits fail.
+FIRST_FITS = 8
+# The kinds of work whose kernels this process has loaded.
 _warm: set[int] = set()
 
 
@@ -33,19 +34,16 @@ class Order(NamedTuple):
     slots: dict[str, Slot]
     kind: int
 
-    def rehearse(self, seed: int, alpha: float) -> None:
-        """Compile what the work needs, by one replication that is thrown away."""
-        replicate(self.cell, self.work.names, seed, alpha, self.work.span[:1])
-        _warm.add(self.kind)
-
 
 @dataclass
 class Receipt:
+    """What a task has done, and what it had no time for."""
+
     file: str = ""
     # With its seconds; None where they include loading or compiling kernels.
     done: list[tuple[Work, float | None]] = field(default_factory=list)
     left: list[Work] = field(default_factory=list)
-    # The cell, the model or test, and the reason, for each unusable fit of a first batch.
+    # The cell, the model or test, and the reason, for each of the first fits that is unusable.
     failures: list[tuple[int, str, str]] = field(default_factory=list)
 
     @property
@@ -55,6 +53,8 @@ class Receipt:
 
 @dataclass
 class Task:
+    """It stops after `seconds`, but does at least one replication."""
+
     folder: Path
     seed: int
     alpha: float
@@ -96,14 +96,35 @@ class Task:
                     receipt.failures += [(work.cell, name, why) for why in reasons]
                 room -= width * len(work.span)
                 seconds = time.monotonic() - began
-                receipt.done.append((work, seconds if kind in _warm else None))
                 if kind in _warm:
+                    receipt.done.append((work, seconds))
                     self.paces[kind] = seconds / (len(work.span) * weight(cell))
                 else:
+                    receipt.done.append((work, None))
                     _warm.add(kind)
                     deadline += seconds
             if rest.span:
                 receipt.left.append(rest)
+
+
+@dataclass
+class Rehearsal:
+    """Compiles, or loads, what the orders need, by replications that are thrown away."""
+
+    orders: list[Order]
+    seed: int
+    alpha: float
+    # The last model first, to meet a process that has begun with the first.
+    backwards: bool
+
+    def __call__(self) -> None:
+        for work, cell, _, kind in self.orders[:: -1 if self.backwards else 1]:
+            if kind in _warm:
+                continue
+            models = [(name,) for name in reversed(work.names) if name in cell.models]
+            for names in [*models, work.names] if self.backwards else [work.names]:
+                replicate(cell, names, self.seed, self.alpha, work.span[:1])
+            _warm.add(kind)
 
 
 def _until_error(parts: Iterator[Rows], errors: list[BaseException]) -> Iterator[Rows]:
@@ -114,11 +135,7 @@ def _until_error(parts: Iterator[Rows], errors: list[BaseException]) -> Iterator
         errors.append(error)
 
 
-def rows_stored(cell: Cell, names: tuple[str, ...]) -> int:
-    return sum(max(1, len(cell.truths[name])) for name in names)
-
-
 def _first_failures(outcome: Outcome, start: int) -> list[str]:
-    first = slice(max(0, FIRST_BATCH - start))
+    first = slice(max(0, FIRST_FITS - start))
     unusable = ~outcome.usable[first]
     return [outcome.reasons[code] for code in outcome.reason[first][unusable]]

@@ -9,9 +9,8 @@ from typing import Any
 
 from simstudy.errors import SimstudyError
 from simstudy.report.words import counted
-from simstudy.run.batch import JOBS, Batch, new_job_folder
-from simstudy.run.settings import Cluster
-from simstudy.store.atomic import write_atomically
+from simstudy.run.cluster import Cluster
+from simstudy.run.workers.batch_system import BatchSystem, new_job_folder, write_private
 
 KEY, CERTIFICATE = "tls.key", "tls.pem"
 # Sites dislike being asked for their queue, so the pauses grow while nothing changes.
@@ -19,20 +18,22 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 2.0, 60.0
 LOG_LINES = 15
 
 
-class Fleet:
+class QueuedWorkers:
     """Jobs that end, are cancelled or retire are replaced, by a thread of its own."""
 
     def __init__(self, cluster: Cluster, results: Path, address: str, security: Any) -> None:
-        self.batch = Batch(cluster)
+        self.batch = BatchSystem(cluster)
         self.size = math.ceil((cluster.workers or cluster.cores) / cluster.cores)
         self.folder = new_job_folder(results)
-        self.script = self.batch.write(self.folder, worker_files(self.batch, self.folder, address))
+        files = worker_files(self.batch, self.folder, address)
+        write_private(self.folder, files)
+        self.script = self.folder / list(files)[-1]
         secrets = {KEY: security.tls_worker_key, CERTIFICATE: security.tls_worker_cert}
-        for name, text in secrets.items():
-            write_atomically(self.folder / name, text.encode())
-            (self.folder / name).chmod(0o600)
+        write_private(self.folder, secrets, 0o600)
         self.jobs: list[str] = []
-        self._workers = self._fruitless = 0
+        self._workers = 0
+        # How many jobs have ended since a worker was last connected.
+        self._fruitless = 0
         self._last_loss = time.monotonic()
         self._error: Exception | None = None
         self._closing = threading.Event()
@@ -40,6 +41,7 @@ class Fleet:
         self._keeper.start()
 
     def watch(self, workers: int) -> str:
+        """Note how many workers are connected, and say what the queue is doing."""
         if self._error:
             raise self._error
         if workers < self._workers:
@@ -99,7 +101,7 @@ class Fleet:
         return "\n".join(lines[-LOG_LINES:])
 
 
-def worker_files(batch: Batch, folder: Path, address: str) -> dict[str, str]:
+def worker_files(batch: BatchSystem, folder: Path, address: str) -> dict[str, str]:
     cluster = batch.cluster
     # Workers retire this long before the wall time, give or take a quarter of it.
     margin = min(max(cluster.walltime // 10, 24), 300)
@@ -122,7 +124,3 @@ def worker_files(batch: Batch, folder: Path, address: str) -> dict[str, str]:
     return batch.files(
         "worker", shlex.join(words), {"DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]"}
     )
-
-
-def preview(cluster: Cluster, results: Path) -> dict[str, str]:
-    return worker_files(Batch(cluster), results / JOBS / "DATE", "tls://DRIVER:PORT")

@@ -13,9 +13,9 @@ import dask
 from distributed import Client, KilledWorker, Scheduler, Security, SpecCluster
 
 from simstudy.errors import InputError, SimstudyError
-from simstudy.run.pool import Job, Source
+from simstudy.run.cluster import Cluster
 from simstudy.run.progress import Progress
-from simstudy.run.settings import Cluster
+from simstudy.run.workers.pool import Job, Source
 from simstudy.version import NUMERICS, __version__
 
 TASKS_FOR_EACH_WORKER = 2
@@ -90,16 +90,16 @@ def connect(cluster: Cluster, folder: Path, progress: Progress, client: Any) -> 
                 if refusal:
                     raise InputError(refusal)
         else:
-            from simstudy.run.fleet import Fleet
+            from simstudy.run.workers.queued import QueuedWorkers
 
             security = Security.temporary()
             scheduler = owned.enter_context(_scheduler(cluster, security))
             client = owned.enter_context(Client(scheduler, set_as_default=False))
             if cluster.dashboard:
                 progress.say(f"Dashboard: http://127.0.0.1:{cluster.dashboard}/status")
-            fleet = Fleet(cluster, folder, scheduler.scheduler_address, security)
-            owned.callback(fleet.close)
-            watch = fleet.watch
+            queued = QueuedWorkers(cluster, folder, scheduler.scheduler_address, security)
+            owned.callback(queued.close)
+            watch = queued.watch
         return RemotePool(client, progress, watch, owned.pop_all())
 
 

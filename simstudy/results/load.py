@@ -10,14 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstudy.errors import SimstudyError
-from simstudy.report.write import PAGE, SUMMARY, Report
-from simstudy.run.finish import saved_headline
-from simstudy.run.status import describe, replications_done
+from simstudy.results.frames import estimates_table, fits_table
+from simstudy.results.stamp import saved_headline
+from simstudy.results.status import describe, replications_done
+from simstudy.store.layout import PAGE, SUMMARY
 from simstudy.store.reader import Store, Stored, open_store
-from simstudy.store.tables import estimates_table, fits_table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from simstudy.report.write import Report
 
 # Results up to this size are read at once, and so outlive the folder and later runs in it.
 HELD_ROWS = 250_000
@@ -69,7 +71,9 @@ class Results:
         return self._report.plot(kind, *which, **view)
 
     @cached_property
-    def _report(self) -> Report:
+    def _report(self) -> "Report":
+        from simstudy.report.write import Report
+
         return Report(self._unchanged())
 
     def _blocks(self) -> Iterable[tuple[int, dict[str, Stored]]]:

@@ -1,8 +1,7 @@
 """How far the results in a folder have come."""
 
-from simstudy.report.write import PAGE
-from simstudy.run.finish import saved_headline
-from simstudy.store.catalog import SET_ASIDE
+from simstudy.results.stamp import saved_headline
+from simstudy.store.layout import PAGE, SET_ASIDE
 from simstudy.store.reader import Store
 
 
@@ -16,7 +15,7 @@ def describe(store: Store) -> str:
     done = replications_done(store)
     finished = sum(have == wanted for have, wanted in zip(done, counts, strict=True))
     is_complete = finished == len(counts)
-    at_most = "at most " if record.get("precision") and not is_complete else ""
+    at_most = "at most " if record["precision"] and not is_complete else ""
     lines = [
         f"{record['name']}: {'complete' if is_complete else 'partial'}",
         f"  replications  {sum(done):,} of {at_most}{sum(counts):,} "

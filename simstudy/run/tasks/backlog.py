@@ -1,34 +1,34 @@
-"""Cutting the work into tasks, one at a time, by what earlier tasks took."""
+"""Cutting the work into tasks, one at a time, by what earlier tasks took.
+
+The load of some work is its replications times their weight. A pace is seconds for each unit of
+load, and is measured for each kind of work.
+"""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from simstudy.generate.spec import DataSpec
 from simstudy.model.spec import ModelSpec
-from simstudy.run.task import FIRST_BATCH, Order, Receipt, Task, rows_stored
-from simstudy.run.work import Work, weight
+from simstudy.run.tasks.task import Order, Receipt, Task
+from simstudy.run.tasks.work import Work, rows_stored, weight
 from simstudy.store.files import FILE_ROWS
 from simstudy.store.reader import Store
 from simstudy.study.spec import Cell, Study
 
 # A task's seconds: what a kill can lose, against the number of files and the driver's load.
-SHORTEST, USUAL, LONGEST = 0.1, 1.0, 30.0
+FIRST, SHORTEST, USUAL, LONGEST = 0.05, 0.1, 1.0, 30.0
 TASKS_AIMED_AT = 1000
 SECONDS_FOR_EACH_WORKER = 0.03
 # A task that was misjudged stops at this multiple of its time.
 GRACE = 1.5
+# The replications that fill a task while their pace is not known.
+TRIAL_REPLICATIONS = 8
 MOST_ORDERS = 1000
-MOST_REHEARSALS = 20
-
-
-def kind_of(cell: Cell, names: tuple[str, ...]) -> int:
-    source = cell.data.model if isinstance(cell.data, DataSpec) else None
-    models = [m if isinstance(m, ModelSpec) else str(m.content()) for m in cell.models.values()]
-    return hash((names, source, *models))
+MOST_EXAMPLES = 20
 
 
 class Paces:
-    """Seconds for each unit of weight, for each kind of work."""
+    """By kind of work."""
 
     def __init__(self) -> None:
         self.known: dict[int, float] = {}
@@ -45,61 +45,64 @@ class Backlog:
     def __init__(self, study: Study, store: Store, work: list[Work], paces: Paces) -> None:
         self.study, self.store, self.paces = study, store, paces
         self.waiting = deque(work)
-        self.kinds = {(w.cell, w.names): kind_of(study.cells[w.cell], w.names) for w in work}
-        self.weights = {w.cell: weight(study.cells[w.cell]) for w in work}
-        self.loads: dict[int, float] = defaultdict(float)
+        self._kinds = {(w.cell, w.names): _kind_of(study.cells[w.cell], w.names) for w in work}
+        self._spent = 0.0
+        # Of all that is not finished, by kind.
+        self._loads: dict[int, float] = defaultdict(float)
+        firsts: dict[int, Work] = {}
         for each in work:
-            self.loads[self._kind(each)] += self._load(each)
-        self.spent = 0.0
+            self._loads[self._kind(each)] += self._load(each)
+            firsts.setdefault(self._kind(each), each)
+        # An order of each kind, to compile with.
+        self.examples = [self._order(each) for each in list(firsts.values())[:MOST_EXAMPLES]]
 
     def seconds_left(self) -> float:
-        """Of one core, for all that is not finished."""
+        """Of one core. Work that has not been timed counts as the quickest that has."""
         known = self.paces.known
         guess = min(known.values(), default=0.0)
-        return max(0.0, sum(load * known.get(kind, guess) for kind, load in self.loads.items()))
-
-    def untried(self) -> list[Order]:
-        """An example of each kind of work that has not run yet."""
-        kinds = {self._kind(work): work for work in reversed(self.waiting)}
-        examples = [work for kind, work in kinds.items() if kind not in self.paces.known]
-        return [self._order(work) for work in examples[:MOST_REHEARSALS]]
+        return max(0.0, sum(load * known.get(kind, guess) for kind, load in self._loads.items()))
 
     def take(self, workers: int) -> Task | None:
         if not self.waiting:
             return None
-        seconds = self._task_seconds(workers)
+        seconds, known = self._task_seconds(workers), self.paces.known
         orders: list[Order] = []
         budget, room = seconds, FILE_ROWS
         while self.waiting and budget > 0 and room > 0 and len(orders) < MOST_ORDERS:
             work = self.waiting.popleft()
-            cell, kind = self.study.cells[work.cell], self._kind(work)
+            cell = self.study.cells[work.cell]
             width = rows_stored(cell, work.names)
+            count, cost = room // width, 0.0
             # A lone worker may as well have everything: it hands back what it has no time for.
-            cost = self.paces.known.get(kind, 0.0) * self.weights[work.cell]
-            cost = 0.0 if workers == 1 else cost or seconds / FIRST_BATCH
-            count = min(room // width, int(budget / cost) if cost else room)
+            if workers > 1:
+                pace = known.get(self._kind(work))
+                cost = pace * weight(cell) if pace else seconds / TRIAL_REPLICATIONS
+                count = min(count, int(budget / cost))
             work, rest = work.split(count + 1)
             self.put_back([rest])
             orders.append(self._order(work))
             budget, room = budget - cost * len(work.span), room - width * len(work.span)
-        known = self.paces.known
         paces = {order.kind: known[order.kind] for order in orders if order.kind in known}
         limit = seconds if workers == 1 else GRACE * seconds
         return Task(self.store.folder, self.study.seed, self.study.alpha, orders, limit, paces)
 
     def settle(self, receipt: Receipt) -> None:
+        """Take back what a task left, and learn from what it did."""
         self.put_back(receipt.left)
-        measured: dict[int, list[float]] = defaultdict(lambda: [0.0, 0.0])
+        timed_seconds: dict[int, float] = defaultdict(float)
+        timed_loads: dict[int, float] = defaultdict(float)
         for work, seconds in receipt.done:
-            self.loads[self._kind(work)] -= self._load(work)
+            kind, load = self._kind(work), self._load(work)
+            self._loads[kind] -= load
             if seconds:
-                measured[self._kind(work)][0] += seconds
-                measured[self._kind(work)][1] += self._load(work)
-        for kind, (seconds, load) in measured.items():
-            self.paces.learn(kind, seconds, load)
-            self.spent += seconds
+                timed_seconds[kind] += seconds
+                timed_loads[kind] += load
+        for kind, seconds in timed_seconds.items():
+            self.paces.learn(kind, seconds, timed_loads[kind])
+            self._spent += seconds
 
-    def put_back(self, work: Iterable[Work]) -> None:
+    def put_back(self, work: Sequence[Work]) -> None:
+        """At the front, joined to what follows it."""
         for each in reversed([each for each in work if each.span]):
             first = self.waiting[0] if self.waiting else None
             if first and first[:2] == each[:2] and first.span.start == each.span.stop:
@@ -107,11 +110,14 @@ class Backlog:
             self.waiting.appendleft(each)
 
     def _task_seconds(self, workers: int) -> float:
-        left = self.seconds_left()
-        usual = max(USUAL, (left + self.spent) / TASKS_AIMED_AT, workers * SECONDS_FOR_EACH_WORKER)
+        left, spent = self.seconds_left(), self._spent
+        usual = max(USUAL, (left + spent) / TASKS_AIMED_AT, workers * SECONDS_FOR_EACH_WORKER)
+        if workers == 1:
+            # The first task only finds out whether more workers would pay.
+            return min(usual, LONGEST, max(FIRST, 4 * spent))
         # Short while little has been measured, and near the end, so that workers finish together.
-        early = max(USUAL / 4, 2 * self.spent / workers)
-        late = max(SHORTEST, usual / 10, left / (2 * workers)) if workers > 1 else usual
+        early = max(USUAL / 4, 2 * spent / workers)
+        late = max(SHORTEST, usual / 10, left / (2 * workers))
         return min(usual, LONGEST, early, late)
 
     def _order(self, work: Work) -> Order:
@@ -119,7 +125,13 @@ class Backlog:
         return Order(work, self.study.cells[work.cell], slots, self._kind(work))
 
     def _kind(self, work: Work) -> int:
-        return self.kinds[work.cell, work.names]
+        return self._kinds[work.cell, work.names]
 
     def _load(self, work: Work) -> float:
-        return self.weights[work.cell] * len(work.span)
+        return weight(self.study.cells[work.cell]) * len(work.span)
+
+
+def _kind_of(cell: Cell, names: tuple[str, ...]) -> int:
+    source = cell.data.model if isinstance(cell.data, DataSpec) else None
+    models = [m if isinstance(m, ModelSpec) else str(m.content()) for m in cell.models.values()]
+    return hash((names, source, *models))

@@ -1,0 +1,1 @@
+"""Where jobs run. `dispatch` chooses this process, a `local` pool or a `remote` one."""
