@@ -8,9 +8,9 @@ from simstudy.analysis.tables import frame
 from simstudy.errors import located
 from simstudy.fit.basis import orthonormal
 from simstudy.fit.result import Ending
-from simstudy.infer import diagnostics
 from simstudy.infer.fitted import Fitted
-from simstudy.infer.residuals import linear_predictor, whitened
+from simstudy.infer.tests import diagnostics
+from simstudy.infer.whitening import linear_predictor, whitened
 from simstudy.model.data import Batch, is_missing
 from simstudy.model.design import Design
 from simstudy.model.keys import whole_number
@@ -98,7 +98,7 @@ def inflation_table(fitted: Fitted) -> pd.Series:
 
 
 def autocorrelation_table(fitted: Fitted, lags: int) -> pd.Series:
-    from simstudy.infer.residual_tests import autocorrelations
+    from simstudy.infer.tests.residual_tests import autocorrelations
 
     diagnostics.require_linear(fitted.spec)
     residuals = whitened(fitted.spec, fitted.design, fitted.fits)[1]

@@ -10,10 +10,10 @@ import pandas as pd
 from simstudy.analysis.tables import frame
 from simstudy.errors import InputError
 from simstudy.fit.result import STATUSES
-from simstudy.infer.comparison import LikelihoodRatio, require_same_outcome
-from simstudy.infer.criteria import require_likelihood
-from simstudy.infer.fitter import Fitter, for_likelihood
-from simstudy.infer.pseudo_r2 import pseudo_r2
+from simstudy.infer.fit_cache import Fitter, for_likelihood
+from simstudy.infer.tests.comparison import LikelihoodRatio, require_same_outcome
+from simstudy.infer.tests.criteria import require_likelihood
+from simstudy.infer.tests.pseudo_r2 import pseudo_r2
 from simstudy.model.data import Batch, Categorical, Column
 from simstudy.model.formula import Bar, Formula, Terms
 from simstudy.model.naming import find_name

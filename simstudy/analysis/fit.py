@@ -11,7 +11,7 @@ import pandas as pd
 from simstudy.analysis.result import Fit
 from simstudy.errors import InputError, located
 from simstudy.infer.analyse import check_model
-from simstudy.infer.fitter import Fitter
+from simstudy.infer.fit_cache import Fitter
 from simstudy.model.frames import to_batch
 from simstudy.model.keys import whole_number
 from simstudy.model.spec import ModelSpec, parse_model

@@ -13,16 +13,16 @@ from simstudy.errors import InputError
 from simstudy.fit.result import STATUSES, Ending
 from simstudy.fit.two_step import left_out
 from simstudy.infer.analyse import model_outcome
-from simstudy.infer.criteria import (
+from simstudy.infer.explained import intraclass_correlations, r_squared
+from simstudy.infer.fitted import Fitted
+from simstudy.infer.outcome import MEASURES
+from simstudy.infer.tests.criteria import (
     COUNTS,
     CRITERIA,
     POSTERIOR_CRITERIA,
     criterion,
     require_likelihood,
 )
-from simstudy.infer.explained import intraclass_correlations, r_squared
-from simstudy.infer.fitted import Fitted
-from simstudy.infer.outcome import MEASURES
 from simstudy.model.data import Batch
 from simstudy.model.keys import one_of
 from simstudy.model.naming import find_name

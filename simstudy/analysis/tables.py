@@ -9,15 +9,15 @@ import pandas as pd
 
 from simstudy.errors import InputError, unknown
 from simstudy.fit.result import Ending
-from simstudy.infer.anova import require_gaussian
-from simstudy.infer.criteria import require_likelihood
 from simstudy.infer.fitted import Fitted, FTest
-from simstudy.infer.hypotheses import contrast_rows, effect_rows, effects, parse_contrast
-from simstudy.infer.layout import term_variables
-from simstudy.infer.mean_squares import UNBALANCED, MeanSquares
-from simstudy.infer.profile import profile_limits
-from simstudy.infer.repeated import CORRECTIONS, RepeatedMeasures
-from simstudy.infer.wald import contrast_measures, wald_z
+from simstudy.infer.terms import term_variables
+from simstudy.infer.tests.anova.entries import require_gaussian
+from simstudy.infer.tests.anova.mean_squares import UNBALANCED, MeanSquares
+from simstudy.infer.tests.anova.repeated_measures import CORRECTIONS, RepeatedMeasures
+from simstudy.infer.tests.criteria import require_likelihood
+from simstudy.infer.tests.hypotheses import contrast_rows, effect_rows, effects, parse_contrast
+from simstudy.infer.tests.wald import contrast_measures, wald_z
+from simstudy.infer.uncertainty.profile import profile_limits
 from simstudy.model.data import Batch, Categorical, Column, label
 from simstudy.model.expression import names_in
 from simstudy.model.families import FAMILIES

@@ -7,11 +7,11 @@ import numpy as np
 
 from simstudy.errors import InputError, located
 from simstudy.fit.estimators import estimator_of
-from simstudy.infer.entry import Models, TestSpec, statuses
+from simstudy.infer.fit_cache import Fitter
 from simstudy.infer.fitted import Fitted
-from simstudy.infer.fitter import Fitter
-from simstudy.infer.intervals import limits
 from simstudy.infer.outcome import Outcome
+from simstudy.infer.tests.spec import Models, TestSpec, statuses
+from simstudy.infer.uncertainty.intervals import limits
 from simstudy.model.data import Batch
 from simstudy.model.design import Design
 from simstudy.model.grouping import is_inside
@@ -48,12 +48,12 @@ def model_outcome(fitted: Fitted, alpha: float) -> Outcome:
     lower, upper = limits(fitted.spec, fitted.names, fits.estimate, se, df, alpha)
     p = two_sided_p(fits.estimate / se, df)
     if fits.draws is not None:
-        from simstudy.infer.posterior import credible
+        from simstudy.infer.uncertainty.posterior import credible
 
         lower, upper, p = credible(fits.draws, alpha)
         p[:, fitted.variance_parameters] = np.nan
     elif fitted.spec.interval == "profile":
-        from simstudy.infer.profile import profile_limits
+        from simstudy.infer.uncertainty.profile import profile_limits
 
         columns = fitted.variance_parameters
         lower[:, columns], upper[:, columns] = profile_limits(fits, columns, alpha)

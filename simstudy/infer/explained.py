@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from simstudy.infer.fitted import Fitted
-from simstudy.infer.residuals import linear_predictor
+from simstudy.infer.whitening import linear_predictor
 from simstudy.model.design import Matrix, RandomTerm
 from simstudy.model.naming import residual_parameters, term_parameters
 from simstudy.model.structures import RESIDUAL, STRUCTURES

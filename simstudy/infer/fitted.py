@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.fit.result import Fits, Sensitivity
-from simstudy.infer import counted_df
-from simstudy.infer.sandwich import Sandwich
+from simstudy.infer.uncertainty import counted_df
+from simstudy.infer.uncertainty.sandwich import Sandwich
 from simstudy.model.design import Design
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec

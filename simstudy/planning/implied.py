@@ -8,7 +8,7 @@ from simstudy.generate.draw import checked_sample, complete_sample
 from simstudy.generate.spec import DataSpec
 from simstudy.infer.explained import variance_parts
 from simstudy.infer.fitted import Fitted
-from simstudy.infer.residuals import linear_predictor
+from simstudy.infer.whitening import linear_predictor
 from simstudy.model.build import build_design
 from simstudy.model.structures import RESIDUAL
 from simstudy.study.spec import Cell

@@ -11,8 +11,8 @@ from typing import Any
 from simstudy.errors import InputError, located
 from simstudy.generate.random import digest
 from simstudy.generate.spec import DataSpec, parse_data
-from simstudy.infer.intervals import needs_refit
-from simstudy.infer.tests import TestSpec, parse_test
+from simstudy.infer.tests.kinds import TestSpec, parse_test
+from simstudy.infer.uncertainty.intervals import needs_refit
 from simstudy.model.keys import mapping
 from simstudy.model.spec import KEYS, ModelSpec, parse_model
 from simstudy.study.condition.factors import as_text, whole

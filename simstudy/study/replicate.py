@@ -8,8 +8,8 @@ from simstudy.generate.draw import draw
 from simstudy.generate.random import Stream
 from simstudy.generate.spec import DataSpec
 from simstudy.infer.analyse import analyse
-from simstudy.infer.intervals import limits
 from simstudy.infer.outcome import Outcome, join
+from simstudy.infer.uncertainty.intervals import limits
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats
 from simstudy.study.own.fitter import OwnModel, t_limits

@@ -9,7 +9,7 @@ from simstudy.version import NUMERICS
 
 if TYPE_CHECKING:
     from simstudy.generate.spec import DataSpec
-    from simstudy.infer.tests import TestSpec
+    from simstudy.infer.tests.spec import TestSpec
     from simstudy.model.spec import ModelSpec
     from simstudy.study.own.fitter import OwnModel
     from simstudy.study.own.generator import OwnData

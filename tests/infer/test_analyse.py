@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from simstudy.fit.result import STATUSES
-from simstudy.infer.entry import MEASURES
-from simstudy.infer.intervals import limits
+from simstudy.infer.tests.spec import MEASURES
+from simstudy.infer.uncertainty.intervals import limits
 from simstudy.model.spec import parse_model
 from tests.support.analysed import Trial, near_rate, rate
 

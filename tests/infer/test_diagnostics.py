@@ -9,7 +9,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 from statsmodels.stats.stattools import durbin_watson
 
 import simstudy
-from simstudy.infer.diagnostics import ASSUMPTIONS
+from simstudy.infer.tests.diagnostics import ASSUMPTIONS
 from tests.support.analysed import Trial, near_rate, rate
 from tests.support.designs import table
 

@@ -7,7 +7,7 @@ from simstudy.fit.result import STATUSES
 from simstudy.generate.draw import checked_sample, draw
 from simstudy.generate.spec import parse_data
 from simstudy.infer.analyse import analyse, check_model
-from simstudy.infer.tests import check_test, parse_test, truth_of
+from simstudy.infer.tests.kinds import check_test, parse_test, truth_of
 from simstudy.model.build import build_design
 from simstudy.model.frames import to_frame
 from simstudy.model.naming import find_name

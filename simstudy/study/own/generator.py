@@ -13,7 +13,7 @@ from simstudy.generate.population import MAX_ROWS
 from simstudy.generate.random import Stream, digest
 from simstudy.infer.analyse import analyse
 from simstudy.infer.outcome import FAILED, MEASURES, Outcome
-from simstudy.infer.tests import TestSpec
+from simstudy.infer.tests.spec import TestSpec
 from simstudy.model.data import Batch, Categorical
 from simstudy.model.evaluate import constant
 from simstudy.model.keys import mapping

@@ -11,7 +11,7 @@ from simstudy.generate.draw import checked_sample, complete_sample
 from simstudy.generate.scope import DRAWS
 from simstudy.generate.spec import DataSpec
 from simstudy.infer.analyse import check_model
-from simstudy.infer.tests import TestSpec, check_test, truth_of
+from simstudy.infer.tests.kinds import TestSpec, check_test, truth_of
 from simstudy.model.build import build_design
 from simstudy.model.design import Design
 from simstudy.model.evaluate import constant

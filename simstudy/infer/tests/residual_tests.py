@@ -8,7 +8,7 @@ from numpy.polynomial.polynomial import polyval
 from scipy import special
 
 from simstudy.fit.basis import orthonormal
-from simstudy.infer.residuals import unit_basis
+from simstudy.infer.whitening import unit_basis
 from simstudy.numeric.arrays import Floats, Ints
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from simstudy.fit.result import Fits
-from simstudy.infer.residuals import unit_basis, whitened
+from simstudy.infer.whitening import unit_basis, whitened
 from simstudy.model.design import Design
 from simstudy.model.grouping import batch_codes
 from simstudy.model.spec import ModelSpec

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from simstudy.fit.result import ENDINGS, STATUS_OF_ENDING, Ending
-from simstudy.infer.fitter import Fitter
+from simstudy.infer.fit_cache import Fitter
 from simstudy.infer.outcome import FAILED, MEASURES, NOT_CONVERGED, Outcome
 from simstudy.model.design import Design
 from simstudy.model.spec import ModelSpec

@@ -3,7 +3,7 @@
 import numpy as np
 
 from simstudy.fit.basis import DEPENDENT, orthonormal
-from simstudy.infer.layout import inside, term_variables, varies_within
+from simstudy.infer.terms import inside, term_variables, varies_within
 from simstudy.model.design import Design, Grouping, Matrix, RandomTerm
 from simstudy.model.grouping import batch_codes, first_rows, is_inside
 from simstudy.model.spec import ModelSpec

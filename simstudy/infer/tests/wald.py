@@ -7,13 +7,13 @@ import numpy as np
 
 from simstudy.errors import InputError, located
 from simstudy.infer.analyse import NO_TEST
-from simstudy.infer.entry import Designs, Known, Models, TestSpec, Truth, all_zero
+from simstudy.infer.fit_cache import Fitter
 from simstudy.infer.fitted import Fitted
-from simstudy.infer.fitter import Fitter
-from simstudy.infer.hypotheses import contrast_rows, effect_rows, effects, parse_contrast
-from simstudy.infer.intervals import limits
-from simstudy.infer.layout import match_term
 from simstudy.infer.outcome import Outcome
+from simstudy.infer.terms import match_term
+from simstudy.infer.tests.hypotheses import contrast_rows, effect_rows, effects, parse_contrast
+from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth, all_zero
+from simstudy.infer.uncertainty.intervals import limits
 from simstudy.model.design import Design
 from simstudy.model.naming import match_name
 from simstudy.model.parameters import Kind
@@ -40,7 +40,7 @@ def contrast_measures(fitted: Fitted, rows: Floats, null: Any, alpha: float) -> 
     lower, upper = limits(fitted.spec, [""] * len(rows), estimate, se, df, alpha)
     p = two_sided_p(estimate / se, df)
     if (draws := fitted.fits.draws) is not None:
-        from simstudy.infer.posterior import credible
+        from simstudy.infer.uncertainty.posterior import credible
 
         sums = sum(draws[..., [j]] * rows[:, j] for j in np.flatnonzero(rows.any(axis=0)))
         lower, upper, p = credible(sums - null, alpha)

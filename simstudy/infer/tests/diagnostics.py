@@ -8,12 +8,12 @@ import numpy as np
 from simstudy.errors import InputError, located
 from simstudy.fit.basis import orthonormal
 from simstudy.fit.result import Ending
-from simstudy.infer.anova import Mauchly
-from simstudy.infer.entry import Designs, Known, Models, TestSpec, Truth
+from simstudy.infer.fit_cache import Fitter
 from simstudy.infer.fitted import Fitted
-from simstudy.infer.fitter import Fitter
 from simstudy.infer.outcome import Outcome
-from simstudy.infer.residuals import unit_basis, whitened
+from simstudy.infer.tests.anova.entries import Mauchly
+from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth
+from simstudy.infer.whitening import unit_basis, whitened
 from simstudy.model.keys import one_of, read, whole_number
 from simstudy.model.naming import find_name
 from simstudy.model.parameters import Kind
@@ -46,7 +46,7 @@ def require_linear(spec: ModelSpec) -> None:
 
 def diagnose(fitted: Fitted, name: str, lags: int = 1) -> Floats:
     """The statistic, its df and p, each (sets,)."""
-    from simstudy.infer import residual_tests
+    from simstudy.infer.tests import residual_tests
 
     design, bounds = fitted.design, fitted.design.bounds
     columns, residuals = whitened(fitted.spec, design, fitted.fits)

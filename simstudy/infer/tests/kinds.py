@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, located, unknown
-from simstudy.infer.anova import ExpectedMeanSquares, RepeatedAnova
-from simstudy.infer.comparison import LikelihoodRatio, Selection
-from simstudy.infer.diagnostics import Diagnostic
-from simstudy.infer.entry import Designs, Known, Models, TestSpec, Truth
-from simstudy.infer.pseudo_r2 import PseudoRSquared
-from simstudy.infer.wald import Contrast, Effect, WaldZ
+from simstudy.infer.tests.anova.entries import ExpectedMeanSquares, RepeatedAnova
+from simstudy.infer.tests.comparison import LikelihoodRatio, Selection
+from simstudy.infer.tests.diagnostics import Diagnostic
+from simstudy.infer.tests.pseudo_r2 import PseudoRSquared
+from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth
+from simstudy.infer.tests.wald import Contrast, Effect, WaldZ
 from simstudy.model.keys import mapping
 
 # The first of these keys that an entry has tells its kind.

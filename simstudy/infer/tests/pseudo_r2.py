@@ -9,11 +9,11 @@ import numpy as np
 from simstudy.errors import InputError, located
 from simstudy.fit.basis import orthonormal
 from simstudy.generate.draw import draw
-from simstudy.infer.comparison import require_same_outcome, require_two
-from simstudy.infer.entry import Designs, Known, Models, TestSpec, Truth
+from simstudy.infer.fit_cache import Fitter
 from simstudy.infer.fitted import Fitted
-from simstudy.infer.fitter import Fitter
 from simstudy.infer.outcome import Outcome
+from simstudy.infer.tests.comparison import require_same_outcome, require_two
+from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth
 from simstudy.model.build import build_design
 from simstudy.model.design import Design, RandomTerm
 from simstudy.model.evaluate import constant

@@ -32,7 +32,7 @@ def criterion(fitted: Fitted, name: str, count: str = "all") -> Floats:
     """Smaller is better. `all` counts every parameter and every row, as R does."""
     fits, design = fitted.fits, fitted.design
     if name in POSTERIOR_CRITERIA:
-        from simstudy.infer.posterior import posterior_criterion
+        from simstudy.infer.uncertainty.posterior import posterior_criterion
 
         return posterior_criterion(fits, name)
     rows = units = np.diff(design.bounds).astype(np.float64)

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from simstudy.errors import InputError
-from simstudy.infer.criteria import (
+from simstudy.infer.fit_cache import Fitter
+from simstudy.infer.fitted import Fitted
+from simstudy.infer.outcome import Outcome
+from simstudy.infer.tests.criteria import (
     COUNTS,
     CRITERIA,
     POSTERIOR_CRITERIA,
     criterion,
     require_likelihood,
 )
-from simstudy.infer.entry import Designs, Known, Models, TestSpec, Truth, all_zero
-from simstudy.infer.fitted import Fitted
-from simstudy.infer.fitter import Fitter
-from simstudy.infer.mixture import ZERO, mixture_p, mixture_weights, weights_from_design
-from simstudy.infer.nesting import Nesting, boundary_blocks, structure_holds
-from simstudy.infer.outcome import Outcome
+from simstudy.infer.tests.mixture import ZERO, mixture_p, mixture_weights, weights_from_design
+from simstudy.infer.tests.nesting import Nesting, boundary_blocks, structure_holds
+from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth, all_zero
 from simstudy.model.families import FAMILIES
 from simstudy.model.keys import one_of, read
 from simstudy.model.naming import normalise

@@ -10,7 +10,7 @@ import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.infer.fitted import FTest, f_test
-from simstudy.infer.layout import term_variables
+from simstudy.infer.terms import term_variables
 from simstudy.model.design import Design, Grouping
 from simstudy.model.grouping import batch_codes
 from simstudy.model.sorting import number_units

@@ -7,13 +7,13 @@ import numpy as np
 
 from simstudy.errors import InputError, located
 from simstudy.fit.result import Ending
-from simstudy.infer.entry import Designs, Known, Models, TestSpec, Truth, all_zero
-from simstudy.infer.fitter import Fitter
-from simstudy.infer.layout import match_term, term_variables
-from simstudy.infer.mean_squares import UNBALANCED, MeanSquares
+from simstudy.infer.fit_cache import Fitter
 from simstudy.infer.outcome import Outcome
-from simstudy.infer.repeated import CORRECTIONS, RepeatedMeasures
-from simstudy.infer.wald import Effect
+from simstudy.infer.terms import match_term, term_variables
+from simstudy.infer.tests.anova.mean_squares import UNBALANCED, MeanSquares
+from simstudy.infer.tests.anova.repeated_measures import CORRECTIONS, RepeatedMeasures
+from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth, all_zero
+from simstudy.infer.tests.wald import Effect
 from simstudy.model.design import Design
 from simstudy.model.keys import one_of, read
 from simstudy.model.spec import ModelSpec

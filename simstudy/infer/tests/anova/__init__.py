@@ -1,0 +1,1 @@
+"""The classical analyses of variance. They read a model's design, and fit nothing."""

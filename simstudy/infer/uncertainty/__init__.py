@@ -1,0 +1,1 @@
+"""Robust standard errors, degrees of freedom, and intervals."""
