@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import simstudy
+from simstudy.cli.main import main
 from simstudy.version import NUMERICS
 from tests.support.runs import read_directly
 
@@ -38,3 +39,39 @@ def test_it_resumes(run, folder, fitted):
     fresh = run("fresh", condition=STORED / "condition.yaml", replications=15).folder
     # Another processor may differ in the last digits.
     pd.testing.assert_frame_equal(read_directly(folder), read_directly(fresh), rtol=1e-8)
+
+
+@pytest.mark.parametrize("command", ["status", "report", "merge"])
+def test_commands_leave_its_numbers_as_they_are(folder, tmp_path, capsys, command):
+    target = tmp_path / "merged" if command == "merge" else folder
+    assert main([command, str(folder), *(["-o", str(target)] if command == "merge" else [])]) == 0
+    assert "partial" not in capsys.readouterr().out.lower()
+    assert simstudy.load(target).study["numerics"] == 1
+    assert read_directly(target).equals(read_directly(STORED / "results"))
+
+
+def test_a_run_by_other_numerics_says_why_and_the_earlier_results_still_open(run, folder, capsys):
+    before = simstudy.load(folder)
+    expected = before.summary, before.estimates, before.fits
+    assert run(condition=STORED / "condition.yaml", replications=5).study["numerics"] == NUMERICS
+    said, kept = capsys.readouterr().err, folder / "study-numerics-1.json"
+    assert f"another version of simstudy (numerics 1; this is {NUMERICS})" in said
+    assert f"simstudy.load({str(kept)!r})" in said
+    assert main(["report", str(kept)]) == 2
+    assert main(["merge", str(kept), "--output", str(folder.parent / "old")]) == 0
+    for earlier in map(simstudy.load, [kept, folder.parent / "old"]):
+        assert earlier.complete
+        found = earlier.summary, earlier.estimates, earlier.fits
+        assert all(map(pd.DataFrame.equals, found, expected))
+    direct = pd.read_parquet(STORED / "results" / "estimates")
+    assert pd.read_parquet(folder / "set-aside").equals(direct)
+    capsys.readouterr()
+    run(condition=STORED / "condition.yaml", replications=5)
+    assert "another version" not in capsys.readouterr().err
+
+
+def test_it_is_not_merged_with_results_of_other_numerics(run, folder, tmp_path, capsys):
+    new = run("new", condition=STORED / "condition.yaml").folder
+    assert main(["merge", str(folder), str(new), "-o", str(tmp_path / "all")]) == 2
+    assert "versions of simstudy" in capsys.readouterr().err
+    assert not (tmp_path / "all").exists()
