@@ -18,12 +18,17 @@ def ordered(eta):
         ("binomial", NONE, lambda eta: stats.bernoulli(expit(eta))),
         ("poisson", NONE, lambda eta: stats.poisson(np.exp(eta))),
         ("negbin", np.array([2.0]), lambda eta: stats.nbinom(2, 2 / (2 + np.exp(eta)))),
-        ("ordinal", THRESHOLDS, lambda eta: stats.rv_discrete(values=(range(4), ordered(eta)))),
     ],
 )
 def test_moments_are_those_of_the_distribution(name, own, law):
     expected = np.array([law(eta).stats("mv") for eta in ETA[:, 0]]).T
     assert np.array(FAMILIES[name].moments(ETA, own)) == pytest.approx(expected)
+
+
+def test_ordinal_moments_are_those_of_the_categories_numbers():
+    p, scores = ordered(ETA), np.arange(4)
+    mean, variance = FAMILIES["ordinal"].moments(ETA, THRESHOLDS)
+    assert [*mean, *variance] == pytest.approx([*p @ scores, *p @ scores**2 - (p @ scores) ** 2])
 
 
 def test_ordinal_logits_are_the_predictor_less_each_threshold():
