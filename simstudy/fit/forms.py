@@ -14,7 +14,7 @@ import numpy as np
 from simstudy.fit.boundary import COMPLEX_STEP
 from simstudy.model.structures import STRUCTURES
 from simstudy.numeric.arrays import Floats
-from simstudy.numeric.triangular import semidefinite_factors
+from simstudy.numeric.linalg import semidefinite_factors
 
 # At 0, a correlation that enters only through its square would look unidentified.
 USUAL_RHO, LARGEST_START_RHO, SMALLEST_START_VARIANCE = 0.3, 0.9, 0.01

@@ -9,8 +9,7 @@ from simstudy.fit.basis import orthonormal
 from simstudy.fit.forms import Form, form_of
 from simstudy.model.design import RandomTerm
 from simstudy.numeric.arrays import Bools, Floats, Ints
-from simstudy.numeric.linalg import inverses, lower_inverses
-from simstudy.numeric.triangular import semidefinite_factors
+from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
 
 # A parameter is on its edge if it is this near, and moving it there costs this little likelihood.
 EDGE_DISTANCE, EDGE_LOSS = 0.01, 1e-8

@@ -23,6 +23,7 @@ from numba.core import serialize, types
 from numba.core.bytecode import FunctionIdentity
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 
 PACKAGE = Path(__file__).parents[1]
 IMPORT = re.compile(r"^from simstudy\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -43,11 +44,12 @@ class KernelCache(NullCache):
         self.function = function
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
-        context.refresh()
         try:
             payload = pickle.loads(self._path(signature, context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
+        # numba's own cache also imports all that compiling needs, which takes 0.15 s.
+        rtsys.initialize(context)
         return CompileResult._rebuild(context, *payload)
 
     def save_overload(self, signature: Any, compiled: CompileResult) -> None:

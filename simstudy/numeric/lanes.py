@@ -44,14 +44,19 @@ def aligned_zeros(*shape: int) -> Floats:
     return padded[start : start + size].reshape(shape)
 
 
-def _widen(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> Any:
-    if kind == wanted:
+def widened(builder: Any, value: Any) -> Any:
+    """Emit a vector that has this value in every lane, unless it is a vector already."""
+    if isinstance(value.type, ir.VectorType):
         return value
-    value = context.cast(builder, value, kind, types.float64)
-    if wanted != LANES:
-        return value
-    first = builder.insert_element(LANES.vector(ir.Undefined), value, ir.IntType(32)(0))
+    empty = ir.VectorType(value.type, WIDTH)(ir.Undefined)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def _cast(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> Any:
+    if kind != LANES:
+        value = context.cast(builder, value, kind, types.float64)
+    return widened(builder, value) if wanted == LANES else value
 
 
 def elementwise(emit: Callable[..., Any], *kinds: Any) -> tuple[Any, Callable[..., Any]]:
@@ -60,7 +65,7 @@ def elementwise(emit: Callable[..., Any], *kinds: Any) -> tuple[Any, Callable[..
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_widen(context, builder, *pair, wanted) for pair in pairs))
+        return emit(builder, *(_cast(context, builder, *pair, wanted) for pair in pairs))
 
     return wanted(*kinds), generate
 
@@ -139,7 +144,7 @@ def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
     wanted = LANES if condition == MASK or LANES in (chosen, otherwise) else types.float64
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        options = (_widen(context, builder, values[i], signature.args[i], wanted) for i in (1, 2))
+        options = (_cast(context, builder, values[i], signature.args[i], wanted) for i in (1, 2))
         return builder.select(values[0], *options)
 
     return wanted(condition, chosen, otherwise), generate
@@ -212,7 +217,7 @@ def local(_: Any, fill: Any, *extents: Any) -> Any:
     kind = types.Array(LANES if fill == LANES else types.float64, len(sizes), "C")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, count = _widen(context, builder, values[0], fill, kind.dtype), math.prod(sizes)
+        value, count = _cast(context, builder, values[0], fill, kind.dtype), math.prod(sizes)
         data = cgutils.alloca_once(builder, value.type, size=max(count, 1))
         with cgutils.for_range(builder, context.get_constant(types.intp, count)) as loop:
             builder.store(value, builder.gep(data, [loop.index]))
@@ -235,6 +240,22 @@ def load(_: Any, array: Any, start: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=8)
 
     return (LANES(array, types.intp), generate) if array.layout == "C" else None
+
+
+@intrinsic
+def load_some(_: Any, array: Any, start: Any, count: Any) -> Any:
+    """Up to `count` floats of a contiguous array from the flat index `start`, and then zeros."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        limit = widened(builder, values[2])
+        mask = builder.icmp_signed("<", limit.type(list(range(WIDTH))), limit)
+        address = _address(context, builder, signature, values)
+        arguments = [address, ir.IntType(32)(8), mask, LANES.vector(None)]
+        shape = ir.FunctionType(LANES.vector, [argument.type for argument in arguments])
+        name = f"llvm.masked.load.v{WIDTH}f64.p0"
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+
+    return (LANES(array, types.intp, types.intp), generate) if array.layout == "C" else None
 
 
 @intrinsic

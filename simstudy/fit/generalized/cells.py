@@ -11,9 +11,8 @@ from simstudy.fit.generalized import densities
 from simstudy.model.families import multinomial
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import exp, log
-from simstudy.numeric.jit import inline
+from simstudy.numeric.jit import inline, switch
 from simstudy.numeric.lanes import LaneArray, Lanes, local, splat
-from simstudy.numeric.switch import switch
 
 
 class Form(NamedTuple):

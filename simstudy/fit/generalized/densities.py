@@ -3,9 +3,8 @@
 from simstudy.model.families import FAMILIES
 from simstudy.model.families.family import Density, Four, Pair
 from simstudy.numeric.elementary import log
-from simstudy.numeric.jit import inline
+from simstudy.numeric.jit import inline, switch
 from simstudy.numeric.lanes import Lanes, any_lane, splat
-from simstudy.numeric.switch import switch
 
 
 @inline

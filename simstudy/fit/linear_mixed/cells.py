@@ -10,8 +10,7 @@ import numpy as np
 from simstudy.fit.linear_mixed.columns import Columns
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import inline, lean_kernel
-from simstudy.numeric.lanes import WIDTH, Lanes, aligned_zeros, as_lanes, splat, total
-from simstudy.numeric.masked import load_some
+from simstudy.numeric.lanes import WIDTH, Lanes, aligned_zeros, as_lanes, load_some, splat, total
 
 
 class Cells(NamedTuple):

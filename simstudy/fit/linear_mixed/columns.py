@@ -8,9 +8,8 @@ from simstudy.fit.basis import orthonormal
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.blocks import bounds_of
 from simstudy.numeric.jit import inline, lean_kernel
-from simstudy.numeric.lanes import WIDTH, splat, total
+from simstudy.numeric.lanes import WIDTH, load_some, splat, total
 from simstudy.numeric.linalg import cholesky, invert_lower
-from simstudy.numeric.masked import load_some
 
 # Cross-products lose this factor of precision at most, or else Gram-Schmidt takes over.
 LARGEST_INFLATION = 1e3

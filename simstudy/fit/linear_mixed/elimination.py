@@ -22,8 +22,7 @@ from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import log
 from simstudy.numeric.jit import inline, routine
 from simstudy.numeric.lanes import LaneArray, Lanes, as_lanes, splat
-from simstudy.numeric.linalg import cholesky, invert_lower
-from simstudy.numeric.triangular import semidefinite_cholesky
+from simstudy.numeric.linalg import cholesky, invert_lower, semidefinite_cholesky
 
 
 class Space(NamedTuple):

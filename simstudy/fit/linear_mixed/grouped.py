@@ -16,8 +16,8 @@ from simstudy.fit.linear_mixed.profile import Record, Stage, Tables, fill_profil
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import Fixed
 from simstudy.numeric.lanes import WIDTH, aligned_zeros
+from simstudy.numeric.linalg import semidefinite_factors
 from simstudy.numeric.optimizer import Derivatives
-from simstudy.numeric.triangular import semidefinite_factors
 
 
 class Grouped:

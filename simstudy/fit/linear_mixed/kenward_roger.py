@@ -17,8 +17,7 @@ from simstudy.fit.linear_mixed.general import General
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.result import Sensitivity
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.linalg import inverses, lower_inverses
-from simstudy.numeric.triangular import semidefinite_factors
+from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
 
 # In standard errors.
 STEP = 5e-4

@@ -15,8 +15,7 @@ from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_of_row
 from simstudy.numeric.lanes import WIDTH
-from simstudy.numeric.linalg import inverses, lower_inverses
-from simstudy.numeric.triangular import semidefinite_factors
+from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
 
 # V^-1/2 is 2 / pi times the integral of (V + t^2)^-1 over t > 0. This trapezoid rule in log t
 # has a relative error below 1e-7 while V's eigenvalues are from 1 to 1e9.

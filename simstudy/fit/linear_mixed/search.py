@@ -9,9 +9,8 @@ from simstudy.fit.linear_mixed.engine import Engine, Scoring
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.random_effects import EDGE_DISTANCE
 from simstudy.numeric.arrays import Bools, Floats, Ints
-from simstudy.numeric.linalg import inverses
+from simstudy.numeric.linalg import inverses, semidefinite_factors
 from simstudy.numeric.optimizer import Optimum, maximize
-from simstudy.numeric.triangular import semidefinite_factors
 
 TOLERANCE = 1e-10
 # Where the random effects dwarf the residuals, M is a small difference of large sums.

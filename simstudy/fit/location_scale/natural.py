@@ -7,8 +7,7 @@ import numpy as np
 from simstudy.fit.location_scale.standardise import Problem
 from simstudy.model.parameters import Kind
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.linalg import inverses, lower_inverses
-from simstudy.numeric.triangular import semidefinite_factors
+from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
 
 # How far below 0 an eigenvalue of a correlation matrix may be from rounding alone.
 ROUNDING = 1e-9

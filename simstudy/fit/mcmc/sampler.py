@@ -12,9 +12,8 @@ from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.differences import from_values
 from simstudy.numeric.jit import lean_kernel
 from simstudy.numeric.lanes import WIDTH, aligned_zeros
-from simstudy.numeric.linalg import inverses
+from simstudy.numeric.linalg import inverses, semidefinite_factors
 from simstudy.numeric.optimizer import maximize
-from simstudy.numeric.triangular import semidefinite_factors
 
 WARM_UP = 40
 MOST_LAYERS = 32

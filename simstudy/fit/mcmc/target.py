@@ -18,7 +18,7 @@ from simstudy.fit.mcmc.priors import Prior
 from simstudy.fit.result import Likelihood
 from simstudy.model.parameters import Kind, Parameter
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.triangular import semidefinite_factors
+from simstudy.numeric.linalg import semidefinite_factors
 
 BOUNDED = (Kind.VARIANCE, Kind.POSITIVE, Kind.CORRELATION)
 

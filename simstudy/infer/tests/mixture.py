@@ -12,8 +12,7 @@ from simstudy.model.grouping import batch_codes
 from simstudy.model.sorting import number_units
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_sums, bounds_of
-from simstudy.numeric.linalg import inverses
-from simstudy.numeric.triangular import semidefinite_factors
+from simstudy.numeric.linalg import inverses, semidefinite_factors
 
 # Below this a statistic is 0 but for the optimiser's rounding.
 ZERO = 1e-7

@@ -1,0 +1,148 @@
+"""Small matrix algebra for kernels, written in numpy's notation and unrolled as they compile.
+
+An `@unrolled` function runs once, when a kernel that calls it compiles. Its numbers are then
+`Symbol`s, and each sum or product of them writes one instruction. So it may use `@`, slices and
+Python's loops over sizes that are `Fixed`, but it cannot branch on a number's value.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from simstudy.numeric.lanes import LANES, llvm, widened
+
+# In annotations: a symbol or a plain number, and a numpy array of those.
+Number = Any
+Numbers = Any
+
+
+class Symbol:
+    """A float or lanes that the kernel will compute. `rule` gives its derivative by another."""
+
+    def __init__(self, builder: Any, value: Any, rule: Callable[..., Number] = lambda _: 0) -> None:
+        self.builder, self.value, self.rule = builder, value, cache(rule)
+
+    def __add__(self, other: Number) -> Number:
+        if isinstance(other, np.ndarray):
+            return NotImplemented
+        if other == 0:
+            return self
+        return self._with("fadd", other, lambda x: slope(self, x) + slope(other, x))
+
+    def __mul__(self, other: Number) -> Number:
+        if isinstance(other, np.ndarray):
+            return NotImplemented
+        if other in (0, 1):
+            return self if other else 0
+        return self._with("fmul", other, lambda x: slope(self, x) * other + self * slope(other, x))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> "Symbol":
+        return Symbol(self.builder, self.builder.fneg(self.value), lambda x: -slope(self, x))
+
+    def __sub__(self, other: Number) -> Number:
+        return self + -other
+
+    def __rsub__(self, other: Number) -> Number:
+        return -self + other
+
+    def __rtruediv__(self, other: Number) -> Number:
+        value = self.builder.fdiv(self.value.type(1.0), self.value)
+        inverse: Symbol = Symbol(self.builder, value, lambda x: -slope(self, x) * inverse * inverse)
+        return other * inverse
+
+    # numpy's functions of these names call them.
+    def sqrt(self) -> "Symbol":
+        return self._through("sqrt", lambda: 0.5 / self.sqrt())
+
+    def sin(self) -> "Symbol":
+        return self._through("sin", self.cos)
+
+    def cos(self) -> "Symbol":
+        return self._through("cos", lambda: -self.sin())
+
+    def _through(self, function: str, outer: Callable[[], Number]) -> "Symbol":
+        value = llvm(function)(self.builder, self.value)
+        return Symbol(self.builder, value, lambda x: outer() * slope(self, x))
+
+    def _with(self, instruction: str, other: Number, rule: Callable[..., Number]) -> "Symbol":
+        pair = [self.value, _emitted(self.builder, other, self.value.type)]
+        pair[0] = _emitted(self.builder, self, pair[1].type)
+        value = getattr(self.builder, instruction)(*pair, flags=("contract",))
+        return Symbol(self.builder, value, rule)
+
+
+def slope(number: Number, by: Symbol) -> Number:
+    """The derivative of one number by another that it was computed from."""
+    if number is by:
+        return 1
+    return number.rule(by) if isinstance(number, Symbol) else 0
+
+
+def slopes(numbers: Numbers, by: Numbers) -> Numbers:
+    """The derivatives by each of a vector of symbols, on a new last axis."""
+    return np.frompyfunc(slope, 2, 1).outer(np.asarray(numbers, object), by)
+
+
+class Memory:
+    """A kernel's contiguous array of floats or lanes, as a flat run of numbers."""
+
+    def __init__(self, builder: Any, start: Any) -> None:
+        self.builder, self.start = builder, start
+
+    def read(self, *shape: int) -> Numbers:
+        loaded = (self.builder.load(place, align=8) for place in self._places(math.prod(shape)))
+        return np.array([Symbol(self.builder, value) for value in loaded], object).reshape(shape)
+
+    def write(self, numbers: Numbers) -> None:
+        flat = np.ravel(numbers)
+        for place, number in zip(self._places(len(flat)), flat, strict=True):
+            self.builder.store(_emitted(self.builder, number, self.start.type.pointee), place, 8)
+
+    def add(self, numbers: Numbers) -> None:
+        self.write(self.read(*np.shape(numbers)) + numbers)
+
+    def _places(self, count: int) -> list[Any]:
+        return [cgutils.gep_inbounds(self.builder, self.start, index) for index in range(count)]
+
+
+def unrolled(function: Callable[..., None]) -> Any:
+    """A kernel's arrays arrive as `Memory`, its numbers as symbols, and `Fixed` as integers."""
+
+    @intrinsic(prefer_literal=True)
+    def call(_: Any, *kinds: Any) -> Any:
+        arguments = types.StarArgTuple.from_types(kinds)
+
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            function(*_received(context, builder, arguments, values[0]))
+            return context.get_dummy_value()
+
+        return types.void(arguments), generate
+
+    return call
+
+
+def _received(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Literal):
+        return kind.literal_value
+    if isinstance(kind, types.Array):
+        assert kind.layout == "C"
+        return Memory(builder, context.make_array(kind)(context, builder, value).data)
+    if isinstance(kind, types.BaseTuple):
+        members = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+        received = [_received(context, builder, *member) for member in members]
+        return kind.instance_class(*received) if hasattr(kind, "fields") else tuple(received)
+    return Symbol(builder, value)
+
+
+def _emitted(builder: Any, number: Number, kind: Any) -> Any:
+    """The number's instruction, as lanes if `kind` is that."""
+    if not isinstance(number, Symbol):
+        return kind(float(number))
+    return widened(builder, number.value) if kind == LANES.vector else number.value
