@@ -6,8 +6,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.fit.forms import Form, form_of
 from simstudy.model.design import RandomTerm
+from simstudy.model.structures import Form, form_of
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
 
@@ -105,7 +105,7 @@ class Effects:
             back = inverse[sets]
             with np.errstate(invalid="ignore", divide="ignore"):
                 own = matrix * back**2 if form.order == 1 else back.mT @ matrix @ back
-                found.append(form.values(own))
+                found.append(form.structure.values(own))
         return found
 
     def matrices_from(self, sets: Ints, values: Floats) -> list[Floats]:

@@ -10,7 +10,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from simstudy.fit.forms import slopes
 from simstudy.fit.generalized import block_kernel, intercept_kernel
 from simstudy.fit.generalized.cells import WEIGHT, Form, Observed
 from simstudy.fit.generalized.densities import DENSITIES
@@ -23,6 +22,7 @@ from simstudy.model.families.family import Rows
 from simstudy.model.grouping import batch_codes
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_of_row, block_sums
+from simstudy.numeric.complex_step import slopes
 from simstudy.numeric.jit import Fixed
 from simstudy.numeric.lanes import WIDTH, aligned_zeros
 from simstudy.numeric.optimizer import Derivatives

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.boundary import COMPLEX_STEP
 from simstudy.fit.linear_mixed.engine import Engine, Scoring
 from simstudy.fit.linear_mixed.location import Location, solve_location
 from simstudy.fit.linear_mixed.problem import Problem
@@ -12,6 +11,7 @@ from simstudy.fit.random_effects import exact_limits, snap
 from simstudy.fit.result import Ending, Sensitivity
 from simstudy.model.parameters import Kind
 from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.complex_step import COMPLEX_STEP
 from simstudy.numeric.linalg import inverses
 from simstudy.numeric.optimizer import Optimum
 

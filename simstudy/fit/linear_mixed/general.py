@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.forms import slopes
 from simstudy.fit.linear_mixed.elimination import Space
 from simstudy.fit.linear_mixed.engine import Scoring
 from simstudy.fit.linear_mixed.passes import (
@@ -28,6 +27,7 @@ from simstudy.fit.linear_mixed.subjects import Subjects, arrange, subject_codes
 from simstudy.fit.linear_mixed.tree import DEPTH, SIZE, cross_products, plant
 from simstudy.fit.random_effects import nearest_edges
 from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.complex_step import slopes
 from simstudy.numeric.lanes import WIDTH, aligned_zeros
 from simstudy.numeric.optimizer import Derivatives
 

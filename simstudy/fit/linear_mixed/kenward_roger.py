@@ -10,13 +10,13 @@ from functools import partial
 
 import numpy as np
 
-from simstudy.fit.forms import slopes
 from simstudy.fit.linear_mixed.engine import Engine
 from simstudy.fit.linear_mixed.estimates import Estimates
 from simstudy.fit.linear_mixed.general import General
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.result import Sensitivity
 from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.complex_step import slopes
 from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
 
 # In standard errors.

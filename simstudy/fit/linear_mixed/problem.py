@@ -14,22 +14,18 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.fit.forms import form_of
 from simstudy.fit.linear_mixed.columns import standardize
 from simstudy.fit.random_effects import Effects, named_matrices, spans
 from simstudy.fit.result import Ending
 from simstudy.model.design import Design, Grouping
 from simstudy.model.spec import ModelSpec
+from simstudy.model.structures import form_of
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.blocks import block_sums
 from simstudy.numeric.linalg import lower_inverses
 
 # In standard units, this stands in for a residual variance of 0, which has no inverse.
 SMALLEST_VARIANCE = 1e-9
-# No parameter of these structures belongs to an occasion, so data sets may differ in length.
-OPEN_ENDED = ("cs", "ar1")
-# These have a parameter that takes two occasions to show.
-PAIRED = ("exchangeable", "ar1", "huynh_feldt")
 
 
 class Level(NamedTuple):
@@ -55,7 +51,7 @@ class Problem:
         occasions = len(design.occasions.labels) if design.occasions else 1
         # As a stated structure, iid keeps its variance among the points, where it can reach 0.
         self.residual = form_of(structure, occasions, not spec.residual or structure != "iid")
-        self.open_ended = structure in OPEN_ENDED
+        self.open_ended = self.residual.structure.open_ended and structure != "iid"
         self._standardize_scale()
         self.profiled = not ("s" in self.residual.kinds or self.anchored)
         self.dispersion_df = self.residual_df * self.profiled
@@ -127,7 +123,7 @@ class Problem:
     def faults(self) -> Ints:
         """Why a data set cannot be fitted, or `CONVERGED` if it can."""
         ending = np.zeros(len(self.design), np.int64)
-        if self.residual.order == 1 and self.residual.structure.pattern in PAIRED:
+        if self.residual.order < self.residual.structure.least_levels:
             ending[:] = Ending.NOT_IDENTIFIED
         if not self.pivots.all():
             ending[self.pivots[:, -1] == 0] = Ending.PERFECT_FIT
@@ -207,7 +203,7 @@ class Problem:
         *effects, residual, scale = self.blocks(entries)
         log_variance = (log_dispersion + 2 * np.log(self.sd[sets]))[..., None]
         variance = np.exp(log_variance)[..., None]
-        first = self.residual.values(residual * variance)
+        first = self.residual.structure.values(residual * variance)
         if self.design.scale:
             scale = scale if self.anchored else np.concatenate([log_variance, scale], -1)
             scale = (scale[..., None] * lower_inverses(self.scale_basis[sets])).sum(-2)

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from simstudy.fit.forms import Free
 from simstudy.fit.linear_mixed.engine import Engine, Scoring
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.random_effects import EDGE_DISTANCE
+from simstudy.model.structures.unstructured import CholeskyForm
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.linalg import inverses, semidefinite_factors
 from simstudy.numeric.optimizer import Optimum, maximize
@@ -102,7 +102,7 @@ def _less_one_rank(problem: Problem, sets: Ints, ended: Floats) -> Floats:
     reduced = ended.copy()
     matrices = problem.blocks(problem.entries(sets, np.nan_to_num(ended)))
     for form, span, matrix in zip(problem.effects.forms, problem.spans, matrices, strict=False):
-        if isinstance(form, Free) and form.order > 1:
+        if isinstance(form, CholeskyForm) and form.order > 1:
             values, vectors = np.linalg.eigh(matrix)
             factor = semidefinite_factors(
                 vectors[..., 1:] * values[:, None, 1:] @ vectors[..., 1:].mT

@@ -42,7 +42,7 @@ class Working(NamedTuple):
 
     @property
     def kinds(self) -> str:
-        """As for `fit.forms.Form`."""
+        """As for `model.structures.Form`."""
         entries = "".join("s" if row == column else "f" for row, column in self.entries)
         return "f" * self.leading + entries + ("f" if self.polar else "a") * len(self.planes)
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from simstudy.fit.forms import form_of, slopes
 from simstudy.fit.random_effects import named_matrices, nearest_edges
-from simstudy.model.structures import RANDOM_STRUCTURES, RESIDUAL_STRUCTURES
+from simstudy.model.structures import RANDOM_STRUCTURES, RESIDUAL_STRUCTURES, form_of
+from simstudy.model.structures.structure import of_kind
+from simstudy.numeric.complex_step import slopes
 
 FORMS = [(name, False) for name in RANDOM_STRUCTURES] + [(n, True) for n in RESIDUAL_STRUCTURES]
 
@@ -21,11 +22,13 @@ def points(form):
 def test_any_point_gives_a_valid_matrix_of_the_structure(form, points):
     matrices = form.matrix(points)
     assert np.linalg.eigvalsh(matrices).min() > 0
-    np.testing.assert_allclose(named_matrices(form, form.values(matrices)), matrices, atol=1e-12)
+    np.testing.assert_allclose(
+        named_matrices(form, form.structure.values(matrices)), matrices, atol=1e-12
+    )
 
 
 def test_each_edge_is_singular(form, points):
-    for column in np.flatnonzero(form.has("sa")):
+    for column in np.flatnonzero(of_kind(form.kinds, "sa")):
         moved = points.copy()
         moved[:, column] = nearest_edges(points, form.kinds)[:, column]
         smallest = np.linalg.eigvalsh(form.matrix(moved))[:, 0]

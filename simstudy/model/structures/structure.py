@@ -1,0 +1,144 @@
+"""What a covariance structure provides: named parameters for users, working ones for fitters.
+
+Arrays may have leading axes and may be complex, so that a complex step differentiates every map.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from simstudy.model.parameters import Kind, Parameter
+from simstudy.numeric.arrays import Bools, Floats, Ints
+from simstudy.numeric.complex_step import slopes
+
+RESIDUAL = "residual"
+# At 0, a correlation that enters only through its square would look unidentified.
+USUAL_RHO = 0.3
+LARGEST_START_RHO, SMALLEST_START_VARIANCE = 0.9, 0.01
+
+# A parameter's head, its kind, and what stands in its brackets.
+Name = tuple[str, Kind, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Structure(ABC):
+    """Its values are one variance, or one for each level, and then those of its pattern."""
+
+    heterogeneous: bool
+    # Structures that differ only in `heterogeneous` share a pattern of correlations.
+    pattern: ClassVar[str]
+    # Whether the order of the levels matters.
+    ordered: ClassVar[bool] = False
+    # With fewer levels, a parameter of the pattern has no meaning.
+    least_levels: ClassVar[int] = 1
+
+    @property
+    def open_ended(self) -> bool:
+        """Whether its parameters are the same for any number of levels."""
+        return not self.heterogeneous
+
+    def holds(self, other: "Structure") -> bool:
+        """Whether it can give all the correlations that another can."""
+        return other.pattern in (self.pattern, "none")
+
+    def parameters(self, group: str, whole: str, levels: Sequence[str]) -> list[Parameter]:
+        """`whole` is what the levels are called together; `group` may be `residual`."""
+        owners = levels if self.heterogeneous else [whole]
+        variances: list[Name] = [("var", Kind.VARIANCE, (owner,)) for owner in owners]
+        suffix = "" if group == RESIDUAL else f"|{group}"
+        return [
+            Parameter(f"{head}({','.join(effects)}{suffix})", kind, group, effects)
+            for head, kind, effects in variances + self.pattern_names(whole, levels)
+        ]
+
+    def split(self, values: Floats, size: int) -> tuple[Floats, Floats]:
+        """The variance of each level, and the pattern's values."""
+        count = size if self.heterogeneous else 1
+        return values[..., :count] * np.ones(size), values[..., count:]
+
+    def matrix(self, values: Floats, size: int) -> Floats:
+        """The covariance (..., size, size) of these values (..., parameters)."""
+        sd = np.sqrt(self.split(values, size)[0])
+        return self.correlations(values, size) * sd[..., :, None] * sd[..., None, :]
+
+    def values(self, matrix: Floats) -> Floats:
+        """The reverse of `matrix`. A correlation with no variance to rest on is NaN."""
+        variances = matrix.diagonal(0, -2, -1)
+        kept = variances if self.heterogeneous else variances[..., :1]
+        return np.concatenate([kept, self.pattern_values(matrix)], -1)
+
+    @abstractmethod
+    def pattern_names(self, whole: str, levels: Sequence[str]) -> list[Name]: ...
+
+    @abstractmethod
+    def pattern_values(self, matrix: Floats) -> Floats: ...
+
+    @abstractmethod
+    def correlations(self, values: Floats, size: int) -> Floats:
+        """The correlation matrix of these values."""
+
+    @abstractmethod
+    def residual_form(self, order: int) -> "Form":
+        """Its working parameters over `order` occasions."""
+
+    def random_form(self, order: int) -> "Form":
+        """Its working parameters for `order` random effects. This form must have a `factor`."""
+        return self.residual_form(order)
+
+
+class Form(ABC):
+    """The working parameters, or points (..., size), of a structure over `order` levels.
+
+    Any real point gives a valid matrix, and each boundary (a variance of 0, a correlation at its
+    limit) lies at a finite point, the edge, where it is an ordinary maximum. `kinds` has a letter
+    for each working parameter: `s` is a spread with its edge at 0, `a` is an angle whose sine has
+    edges at 1 and -1, and `f` is free.
+    """
+
+    def __init__(self, structure: Structure, order: int, kinds: str) -> None:
+        self.structure, self.order, self.kinds, self.size = structure, order, kinds, len(kinds)
+
+    @abstractmethod
+    def near(self, matrices: Floats) -> Floats:
+        """Points whose matrices are close to these (sets, order, order), which may be invalid."""
+
+    def factor(self, points: Floats) -> Floats:
+        """F, where the matrix is F F'. A form without one defines `matrix` and `pull_back`."""
+        raise NotImplementedError
+
+    def matrix(self, points: Floats) -> Floats:
+        factor = self.factor(points)
+        return factor * factor if self.order == 1 else factor @ factor.mT
+
+    def pull_back(self, points: Floats, gradient: Floats) -> Floats:
+        """A function's gradient by the points, from its symmetric gradient by the matrix."""
+        by_factor = 2 * gradient @ self.factor(points)
+        return np.moveaxis((slopes(self.factor, points) * by_factor).sum((-2, -1)), 0, -1)
+
+    @cached_property
+    def usual(self) -> Floats:
+        """A point well inside the range, with variances of 1."""
+        return self.near(np.eye(self.order)[None])[0] + USUAL_RHO * of_kind(self.kinds, "a")
+
+
+def of_kind(kinds: str, wanted: str) -> Bools:
+    """Which working parameters have one of the wanted letters."""
+    return np.array([kind in wanted for kind in kinds], np.bool_)
+
+
+def lags(size: int) -> Ints:
+    """How far apart each two levels are."""
+    return np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
+
+
+def after_one(values: Floats) -> Floats:
+    """These correlations, after that of a level with itself."""
+    return np.concatenate([np.ones((*values.shape[:-1], 1), values.dtype), values], -1)
+
+
+def start_angle(sine: Floats) -> Floats:
+    return np.arcsin(np.clip(sine, -LARGEST_START_RHO, LARGEST_START_RHO))
