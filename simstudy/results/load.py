@@ -88,7 +88,10 @@ class Results:
 
 
 def load(folder: Path | str) -> Results:
-    """Open the results of a run, finished or not. Nothing in the folder is changed."""
+    """Open the results of a run, finished or not. Nothing in the folder is changed.
+
+    The path of a `study-numerics-N.json` in the folder opens what an earlier version stored there.
+    """
     store = open_store(folder)
     results = Results(store)
     if not results.complete:

@@ -1,5 +1,6 @@
 """How far the results in a folder have come."""
 
+from simstudy.report.words import counted
 from simstudy.results.stamp import saved_headline
 from simstudy.store.layout import PAGE, SET_ASIDE
 from simstudy.store.reader import Store
@@ -23,7 +24,7 @@ def describe(store: Store) -> str:
         f"  cells         {finished:,} of {len(counts):,} finished",
     ]
     if aside := len(store.catalog.listed(SET_ASIDE)):
-        lines.append(f"  set aside     {aside:,} files in {store.folder / SET_ASIDE}")
+        lines.append(f"  set aside     {counted(aside, 'file')} in {store.folder / SET_ASIDE}")
     lines += [f"  damaged       {path}" for path in store.catalog.damaged]
     if not saved_headline(store):
         lines.append("  report        not up to date; `simstudy report` writes it")

@@ -31,6 +31,9 @@ class Round(Source):
         self._announce_limits = len(limit_jobs) > 2
         self._workers, self._deaths = 1, 0
 
+    def has_jobs(self) -> bool:
+        return bool(self._backlog.waiting or self._limit_jobs)
+
     def seconds_left(self) -> float:
         # The last job for limits is often a small remainder.
         return self._backlog.seconds_left() + LIMIT_SECONDS * max(0, len(self._limit_jobs) - 1)

@@ -28,11 +28,14 @@ T = TypeVar("T")
 
 
 class Catalog:
+    """`files` are by name. `copies` says where each slot's rows lie, perhaps more than once."""
+
     def __init__(self, folder: Path, *, verify: bool = True) -> None:
         self.folder = folder
         self.files: dict[str, File] = {}
         self.damaged: list[Path] = []
         self.copies: dict[Slot, dict[File, list[Piece]]] = defaultdict(dict)
+        # Names that were once found damaged, and are always checked.
         self._suspect: set[str] = set()
         self._groups: dict[tuple[File, int], Columns] = {}
         self.refresh(verify=verify)
@@ -74,6 +77,7 @@ class Catalog:
             self.copies[piece.slot].pop(file, None)
 
     def covered(self, slot: Slot) -> list[range]:
+        """The replications that some file holds."""
         return union(piece.span for pieces in self.copies[slot].values() for piece in pieces)
 
     def read_piece(self, file: File, piece: Piece, span: range) -> Outcome:

@@ -92,12 +92,16 @@ def remove_abandoned_drafts(folder: Path) -> None:
 
 
 class _Pass:
+    """One look at every file, from the lowest rank up."""
+
     def __init__(
         self, catalog: Catalog, manifest: Manifest, restate: Restate | None, changes: Changes
     ) -> None:
         self.catalog, self.manifest = catalog, manifest
         self.restate, self.changes = restate, changes
+        # The replications of the files so far, which later files need not keep.
         self.seen: dict[Slot, list[range]] = defaultdict(list)
+        # What the study wants and no file holds, by key and then by slot.
         self.lacking: dict[str, dict[Slot, list[range]]] = defaultdict(dict)
         for slot in manifest.places:
             if gaps := without(self._wanted(slot), catalog.covered(slot)):

@@ -149,3 +149,14 @@ def test_a_likelihood_without_a_maximum_does_not_hold_up_the_run(run):
     assert results.complete
     assert set(results.fits.query("model == 'flat'").status) <= {"not_converged", "failed"}
     assert simstudy.load(results.folder).summary.query("model == 'flat'").power.isna().all()
+
+
+def test_a_second_process_shares_the_first_compile_and_ends_with_its_driver(site, unbroken):
+    cold = {"SIMSTUDY_CACHE": str(site.folder / "cache")}
+    driver = site.start(TWO, pause=0, env=cold)
+    helpers = wait_until(driver.children)
+    assert "Compiling" in site.said()
+    driver.kill()
+    wait_until(lambda: are_gone(helpers), 10)
+    site.run(TWO, env=cold)
+    assert_same_results(site.output, unbroken)

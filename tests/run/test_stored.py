@@ -1,6 +1,8 @@
 """A committed results folder: what users already have on disk must open and resume."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -75,3 +77,14 @@ def test_it_is_not_merged_with_results_of_other_numerics(run, folder, tmp_path, 
     assert main(["merge", str(folder), str(new), "-o", str(tmp_path / "all")]) == 2
     assert "versions of simstudy" in capsys.readouterr().err
     assert not (tmp_path / "all").exists()
+
+
+def test_status_and_load_need_neither_the_compiler_nor_hydra(folder):
+    source = f"""
+import sys, simstudy
+from simstudy.cli.main import main
+main(["status", {str(folder)!r}])
+simstudy.load({str(folder)!r}).estimates
+print({{"numba", "hydra", "scipy"}} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", source], text=True).endswith("set()\n")

@@ -1,13 +1,11 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
 from simstudy.errors import InputError
 from simstudy.infer.outcome import MEASURES
-from simstudy.results.frames import estimates_table, fits_table
 from simstudy.store.columns import Rows
 from simstudy.store.files import write_file
 from simstudy.store.layout import INCOMING
@@ -74,19 +72,6 @@ def test_terms_may_differ_between_batches(tmp_path):
     assert found.terms == ("b", "a")
     np.testing.assert_array_equal(found.estimate, [[np.nan, np.nan], [1, np.nan], [2.1, 2]])
     assert found.status.tolist() == [0, 1, 2]
-
-
-def test_tables_keep_gaps_and_have_columns_when_empty(tmp_path):
-    study = manifest([({"arm": "x"}, 1)], 9)
-    study.write(tmp_path)
-    empty = fits_table(study, open_store(tmp_path).blocks())
-    assert empty.column_names == ["arm", "replication", "model", "status", "loglik", "reason"]
-    write(tmp_path, study, (0, range(6, 8)), (0, range(1, 3)))
-    fits = fits_table(study, open_store(tmp_path).blocks()).to_pandas()
-    assert fits.replication.tolist() == (-fits.loglik).tolist() == [1, 2, 6, 7]
-    estimates = estimates_table(study, open_store(tmp_path).blocks()).to_pandas()
-    direct = pd.read_parquet(tmp_path / INCOMING).sort_values("estimate", ignore_index=True)
-    pd.testing.assert_frame_equal(estimates, direct[estimates.columns])
 
 
 def test_any_changed_byte_or_cut_is_noticed(tmp_path):

@@ -44,22 +44,20 @@ class LocalPool:
     def drive(self, source: Source) -> None:
         from dask.threaded import get
 
-        results: dict[str, Any] = {}
-
         def before(turn: str, *_: object) -> None:
             if job := source.take(self.workers):
                 self._busy[turn] = self._idle.pop(), job
 
-        def during(turn: str) -> bool:
-            if turn in self._busy:
-                process, job = self._busy[turn]
-                results[turn] = process.call(job)
-            return turn in results
+        def during(turn: str) -> Any:
+            if turn not in self._busy:
+                return None
+            process, job = self._busy[turn]
+            return process.call(job)
 
-        def after(turn: str, had_job: bool, *_: object) -> None:
-            if not had_job:
+        def after(turn: str, result: Any, *_: object) -> None:
+            if turn not in self._busy:
                 return
-            (process, job), result = self._busy.pop(turn), results.pop(turn)
+            process, job = self._busy.pop(turn)
             if result is DIED:
                 process.close()
                 self._idle.append(Process())
@@ -71,8 +69,8 @@ class LocalPool:
         turns = [f"turn-{number}" for number in range(self.workers * TURNS_FOR_EACH_WORKER)]
         graph = {turn: (partial(during, turn),) for turn in turns}
         callbacks = [(None, None, before, after, None)]
-        while any(get(graph, turns, pool=self._threads, callbacks=callbacks, chunksize=1)):
-            pass
+        while source.has_jobs():
+            get(graph, turns, pool=self._threads, callbacks=callbacks, chunksize=1)
 
     def close(self) -> None:
         processes = [*self._idle, *(process for process, _ in self._busy.values())]

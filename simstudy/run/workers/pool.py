@@ -9,6 +9,8 @@ Job = Callable[[], Any]
 class Source(Protocol):
     """Makes each job when a worker is ready for it."""
 
+    def has_jobs(self) -> bool: ...
+
     def take(self, workers: int) -> Job | None:
         """The next job, of a size that suits that many workers."""
 

@@ -13,6 +13,7 @@ import dask
 from distributed import Client, KilledWorker, Scheduler, Security, SpecCluster
 
 from simstudy.errors import InputError, SimstudyError
+from simstudy.report.words import counted
 from simstudy.run.cluster import Cluster
 from simstudy.run.progress import Progress
 from simstudy.run.workers.pool import Job, Source
@@ -27,6 +28,8 @@ Watch = Callable[[int], str]
 
 
 class RemotePool:
+    """`owned` closes what was started for it."""
+
     def __init__(self, client: Client, progress: Progress, watch: Watch, owned: ExitStack) -> None:
         self.client, self.progress, self.watch, self.owned = client, progress, watch, owned
         self._running: dict[Future, Job] = {}
@@ -82,6 +85,7 @@ class RemotePool:
 
 
 def connect(cluster: Cluster, folder: Path, progress: Progress, client: Any) -> RemotePool:
+    """To the user's client or scheduler, or to a new scheduler whose workers we queue."""
     with ExitStack() as owned:
         watch: Watch = _count_workers
         if client is not None or cluster.name == "existing":
@@ -104,7 +108,7 @@ def connect(cluster: Cluster, folder: Path, progress: Progress, client: Any) -> 
 
 
 def _count_workers(workers: int) -> str:
-    return f"{workers} workers" if workers else "waiting for workers"
+    return counted(workers, "worker") if workers else "waiting for workers"
 
 
 def _guard() -> Callable[[bytes | None], tuple[str | None, Any]]:
