@@ -83,7 +83,7 @@ def _fitter(smaller: "Fit", larger: "Fit") -> Fitter:
         _same(first.columns[name], second.columns[name]) for name in shared
     ):
         raise InputError("the two fits were not given the same table, so they do not compare")
-    batch = Batch(first.bounds, first.columns | second.columns, row_names=first.row_names)
+    batch = Batch(first.bounds, {**first.columns, **second.columns}, row_names=first.row_names)
     fitter = Fitter(batch, {"smaller": smaller.spec, "larger": larger.spec}, np.array([1]))
     for name, fit in zip(PAIR, (smaller, larger), strict=True):
         fitter.adopt(name, fit.fitted)

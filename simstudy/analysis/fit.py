@@ -14,7 +14,8 @@ from simstudy.infer.analyse import check_model
 from simstudy.infer.fit_cache import Fitter
 from simstudy.model.frames import to_batch
 from simstudy.model.keys import whole_number
-from simstudy.model.spec import ModelSpec, parse_model
+from simstudy.model.options import parse_model
+from simstudy.model.spec import ModelSpec
 
 
 def fit(

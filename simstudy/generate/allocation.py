@@ -2,11 +2,40 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from simstudy.errors import InputError, unknown
+from simstudy.model.data import label
+from simstudy.model.expression import Call, Expression
 from simstudy.model.sorting import sort_rows
 from simstudy.numeric.arrays import Ints
+
+
+def levels_and_weights(call: Call) -> tuple[tuple[Any, ...], tuple[float, ...]]:
+    """The arguments of `allocate` or `choice`."""
+    for key, _ in call.keywords:
+        if key not in ("per", "weights"):
+            raise unknown(f"argument of {call.function}()", key, ("per", "weights"))
+    levels = _items(call.arguments[0]) if len(call.arguments) == 1 else call.arguments
+    known = all(isinstance(level, str | float) and level != "" for level in levels)
+    if not levels or not known or len(set(map(label, levels))) < len(levels):
+        raise InputError(
+            f'{call.function}() takes different numbers or quoted labels, as in ("placebo", "drug")'
+        )
+    stated = call.keyword("weights")
+    weights = (1.0,) * len(levels) if stated is None else _items(stated)
+    sizes = tuple(weight for weight in weights if isinstance(weight, float) and weight >= 0)
+    if not len(sizes) == len(weights) == len(levels) or not 0 < sum(sizes) < np.inf:
+        raise InputError(f"weights must be a list of {len(levels)} numbers, none of them negative")
+    return levels, sizes
+
+
+def _items(expression: Expression) -> tuple[Expression, ...]:
+    if isinstance(expression, Call) and expression.function == "list":
+        return expression.arguments
+    return (expression,)
 
 
 def allocate(weights: tuple[float, ...], bounds: Ints, strata: Sequence[Ints]) -> Ints:

@@ -1,28 +1,34 @@
 """The distributions that expressions can draw from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstudy.errors import InputError, unknown
 from simstudy.generate import samplers
 from simstudy.generate.random import Stream
-from simstudy.model.expression import Call, Expression, Name
+from simstudy.model.expression import Call, Expression
+from simstudy.model.functions import expit
 from simstudy.numeric.arrays import Floats, Ints
 
-# What a parameter may be, and the words for it.
-Range = tuple[Callable[[Any], Any], str]
-ANY: Range = (np.isfinite, "finite")
-POSITIVE: Range = (lambda value: value > 0, "above 0")
-SIZE: Range = (lambda value: value >= 0, "0 or more")
-COUNT: Range = (lambda value: (value >= 0) & (value % 1 == 0), "a whole number")
-CHANCE: Range = (lambda value: (value >= 0) & (value <= 1), "from 0 to 1")
+
+class Range(NamedTuple):
+    """What a parameter may be."""
+
+    holds: Callable[[Any], Any]
+    words: str
 
 
-@dataclass(frozen=True)
-class Distribution:
+ANY = Range(np.isfinite, "finite")
+POSITIVE = Range(lambda value: value > 0, "above 0")
+SIZE = Range(lambda value: value >= 0, "0 or more")
+COUNT = Range(lambda value: (value >= 0) & (value % 1 == 0), "a whole number")
+CHANCE = Range(lambda value: (value >= 0) & (value <= 1), "from 0 to 1")
+
+
+class Distribution(NamedTuple):
     """`sample(stream, bounds, *parameters)` takes numbers, or one value for each draw."""
 
     parameters: dict[str, Range]
@@ -32,31 +38,37 @@ class Distribution:
     # For the last parameters.
     defaults: tuple[float, ...] = ()
 
-    def bind(self, call: Call, extra: tuple[str, ...] = ()) -> dict[str, Expression]:
-        """The call's argument for each parameter."""
-        names = list(self.parameters)
-        given = dict(zip(names, call.arguments, strict=False))
-        for key, value in call.keywords:
-            if key not in (*names, *extra) or key in given:
-                rest = [name for name in (*names, *extra) if name not in given]
-                raise unknown(f"argument of {call.function}()", key, rest)
-            given[key] = value
-        given = dict(zip(names[::-1], self.defaults[::-1], strict=False)) | given
-        if len(call.arguments) > len(names) or not given.keys() >= set(names):
-            raise InputError(f"write {call.function}({', '.join(names)})")
-        return {name: given[name] for name in names}
 
-    def check(self, function: str, name: str, value: Any) -> None:
-        allowed, words = self.parameters[name]
-        values = np.atleast_1d(value)
-        for wrong in values[~allowed(values) & ~np.isnan(values)][:1]:
-            raise InputError(f"the {name} of {function}() must be {words}, not {wrong:g}")
+@lru_cache(maxsize=1024)
+def bind(call: Call, others: tuple[str, ...] = ("per",)) -> dict[str, Expression]:
+    """The argument for each parameter, checked if it is a number. `others` may be named too."""
+    distribution = DISTRIBUTIONS[call.function]
+    names = list(distribution.parameters)
+    given = dict(zip(names, call.arguments, strict=False))
+    for key, value in call.keywords:
+        if key not in (rest := [name for name in (*names, *others) if name not in given]):
+            raise unknown(f"argument of {call.function}()", key, rest)
+        given[key] = value
+    given = dict(zip(names[::-1], distribution.defaults[::-1], strict=False)) | given
+    if len(call.arguments) > len(names) or not given.keys() >= set(names):
+        raise InputError(f"write {call.function}({', '.join(names)})")
+    for name in names:
+        if isinstance(given[name], float):
+            check_parameter(call.function, name, np.array([given[name]]))
+    return {name: given[name] for name in names}
+
+
+def check_parameter(function: str, name: str, values: Floats) -> None:
+    holds, words = DISTRIBUTIONS[function].parameters[name]
+    if len(wrong := values[~holds(values) & ~np.isnan(values)]):
+        raise InputError(f"the {name} of {function}() must be {words}, not {wrong[0]:g}")
 
 
 def _by_kernel(sampler: Callable[..., None]) -> Callable[..., Floats]:
     def sample(stream: Stream, bounds: Ints, *parameters: Any) -> Floats:
         draws = stream.uniform(bounds)
-        sampler(draws, *(np.full(len(draws), value, float) for value in parameters))
+        each = (value if np.ndim(value) else np.full(len(draws), value) for value in parameters)
+        sampler(draws, *each)
         return draws
 
     return sample
@@ -64,14 +76,6 @@ def _by_kernel(sampler: Callable[..., None]) -> Callable[..., Floats]:
 
 def _gamma(stream: Stream, bounds: Ints, shape: Any, scale: Any = 1.0) -> Floats:
     return _by_kernel(samplers.gamma)(stream, bounds, shape) * scale
-
-
-def _poisson(stream: Stream, bounds: Ints, mean: Any) -> Floats:
-    if np.ndim(mean) or not 0 <= mean <= samplers.SMALL:
-        return _by_kernel(samplers.poisson)(stream, bounds, mean)
-    draws = stream.uniform(bounds)
-    samplers.small_poisson(draws, float(mean))
-    return draws
 
 
 def _normal(stream: Stream, bounds: Ints, mean: Any, sd: Any) -> Floats:
@@ -86,7 +90,9 @@ def _uniform(stream: Stream, bounds: Ints, low: Any, high: Any) -> Floats:
 
 def _bernoulli(stream: Stream, bounds: Ints, chance: Any) -> Floats:
     # Unlike a comparison, this keeps a missing chance missing.
-    return np.ceil(chance - stream.uniform(bounds)) + 0.0
+    draws = stream.uniform(bounds)
+    np.ceil(np.subtract(chance, draws, out=draws), out=draws)
+    return np.abs(draws, out=draws)
 
 
 def _t(stream: Stream, bounds: Ints, df: Any) -> Floats:
@@ -100,7 +106,7 @@ def _beta(stream: Stream, bounds: Ints, a: Any, b: Any) -> Floats:
         + np.log(stream.child(f"{side} boost").uniform(bounds)) / shape
         for side, shape in (("a", a), ("b", b))
     )
-    return 1 / (1 + np.exp(second - first))
+    return expit(first - second)
 
 
 DISTRIBUTIONS = {
@@ -109,7 +115,7 @@ DISTRIBUTIONS = {
         {"a": ANY, "b": ANY}, _uniform, lambda a, b: ((a + b) / 2, (b - a) ** 2 / 12), (0.0, 1.0)
     ),
     "bernoulli": Distribution({"p": CHANCE}, _bernoulli, lambda p: (p, p * (1 - p))),
-    "poisson": Distribution({"mean": SIZE}, _poisson, lambda m: (m, m)),
+    "poisson": Distribution({"mean": SIZE}, _by_kernel(samplers.poisson), lambda m: (m, m)),
     "binomial": Distribution(
         {"n": COUNT, "p": CHANCE},
         _by_kernel(samplers.binomial),
@@ -142,39 +148,3 @@ DISTRIBUTIONS = {
         lambda a, b: (a / (a + b), a * b / ((a + b) ** 2 * (a + b + 1))),
     ),
 }
-
-
-@dataclass(frozen=True)
-class Shape:
-    """A distribution, standardised to mean 0 and variance 1. A sign of -1 mirrors it."""
-
-    name: str = "normal"
-    parameters: tuple[float, ...] = ()
-    sign: float = 1.0
-
-    @classmethod
-    def of(cls, expression: Expression) -> "Shape":
-        sign = 1.0
-        if isinstance(expression, Call) and expression.function == "negative":
-            sign, expression = -1.0, expression.arguments[0]
-        call = Call(expression.name, ()) if isinstance(expression, Name) else expression
-        if not isinstance(call, Call) or call.function not in DISTRIBUTIONS:
-            raise unknown("distribution", getattr(call, "function", call), DISTRIBUTIONS)
-        distribution, values = DISTRIBUTIONS[call.function], []
-        for name, value in distribution.bind(call).items():
-            if not isinstance(value, float):
-                raise InputError(f"the {name} of a shape must be a number or a factor, not {value}")
-            distribution.check(call.function, name, value)
-            values.append(value)
-        with np.errstate(all="ignore"):
-            if not 0 < distribution.moments(*values)[1] < np.inf:
-                raise InputError(f"{call} has no finite, positive variance to standardise by")
-        return cls() if call.function == "normal" else cls(call.function, tuple(values), sign)
-
-    def sample(self, stream: Stream, bounds: Ints, sd: float = 1.0) -> Floats:
-        if self.name == "normal":
-            return stream.normal(bounds, 0.0, sd)
-        distribution = DISTRIBUTIONS[self.name]
-        mean, variance = distribution.moments(*self.parameters)
-        draws = distribution.sample(stream, bounds, *self.parameters)
-        return (draws - mean) * (self.sign * sd / np.sqrt(variance))

@@ -11,6 +11,7 @@ from simstudy.generate.population import Population
 from simstudy.model.expression import Call, Expression, Name, names_in
 from simstudy.model.families import FAMILIES
 from simstudy.model.formula import squeeze
+from simstudy.model.functions import expit
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats
 
@@ -20,7 +21,7 @@ INVERSES: dict[str, Callable[[Floats], Floats]] = {
     "log2": np.exp2,
     "log10": lambda values: 10.0**values,
     "log1p": np.expm1,
-    "logit": lambda values: 1 / (1 + np.exp(-values)),
+    "logit": expit,
 }
 
 
@@ -65,6 +66,15 @@ def uses_lag(population: Population, model: ModelSpec, outcome: str) -> bool:
         with located(*keys):
             if not _is_past(expression, outcome):
                 raise InputError(f"the outcome is not drawn yet: only lag({outcome}) can be used")
+    following = {outcome}
+    for name, expression in population.variables:
+        if following.intersection(names_in(expression)):
+            following.add(name)
+    units = [name for group in model.groups for name in group]
+    for name in following.intersection(
+        [*units, *(model.residual.columns if model.residual else ())]
+    ):
+        raise InputError(f"'{name}' depends on the outcome, so it cannot group or order its rows")
     return bool(sources)
 
 
@@ -90,7 +100,7 @@ def _levels(model: ModelSpec, outcome: str, truth: Mapping[str, object]) -> tupl
     names = [squeeze(name) for name in truth]
     if stated or family.outcome != "category":
         return stated.get(outcome, ())
-    if model.family == "ordinal":
+    if family.has_thresholds:
         n_cuts = sum(name.startswith("threshold") for name in names)
         return tuple(str(level + 1) for level in range(max(n_cuts, 1) + 1))
     found = {match[1] for name in names if (match := re.match(r"([^.(]+)\.", name))}

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, located, unknown
-from simstudy.generate.distributions import Shape
 from simstudy.generate.pilot import parse_pilot
 from simstudy.generate.population import Population
 from simstudy.generate.scope import DRAWING_FUNCTIONS
-from simstudy.model.evaluate import substitute
+from simstudy.generate.shapes import Shape, shape_of
+from simstudy.model.constants import substitute
 from simstudy.model.expression import Expression, Name, names_in, parse_expression
 from simstudy.model.keys import column_name, column_names, mapping, read
 from simstudy.model.spec import ModelSpec
@@ -68,7 +68,7 @@ class Reader:
     def shape(self, source: object) -> Shape:
         if isinstance(source, str) and isinstance(self.factors.get(source.strip()), str):
             source = self.factors[source.strip()]
-        return Shape.of(substitute(parse_expression(source, DRAWING_FUNCTIONS), self.factors))
+        return shape_of(substitute(parse_expression(source, DRAWING_FUNCTIONS), self.factors))
 
     def effects(self, value: object, model: ModelSpec) -> tuple[tuple[tuple[str, ...], Shape], ...]:
         groups = {tuple(sorted(group)): ":".join(group) for group in model.groups}

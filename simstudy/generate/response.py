@@ -1,69 +1,74 @@
 """Draws the outcome, given the predictors."""
 
-from functools import reduce
-from typing import Any
-
 import numpy as np
 
 from simstudy.errors import InputError
-from simstudy.generate.distributions import DISTRIBUTIONS, Shape
+from simstudy.generate.covariance import residual_factor
+from simstudy.generate.distributions import DISTRIBUTIONS
+from simstudy.generate.loops import add_by_unit, add_multiple, correlate
 from simstudy.generate.outcome import INVERSES
-from simstudy.generate.population import set_levels
+from simstudy.generate.plan import SCALE, Block, Effect
+from simstudy.generate.predictors import put_levels
 from simstudy.generate.random import Stream
-from simstudy.generate.recipe import SCALE, BlockPlan, residual_factor
 from simstudy.generate.scope import DrawScope
+from simstudy.generate.shapes import Shape
 from simstudy.generate.spec import DataSpec
-from simstudy.generate.sums import add_by_unit, add_multiple, correlate
-from simstudy.model.build import Builder
-from simstudy.model.coding import Part, part_values
-from simstudy.model.data import Batch
+from simstudy.model.coding import Part, multiply, part_values
+from simstudy.model.data import Batch, Categorical
 from simstudy.model.families import FAMILIES
 from simstudy.model.families.family import Drawing
-from simstudy.model.grouping import unit_codes, units_of
+from simstudy.model.grouping import group_rows, unit_bounds, unit_codes
+from simstudy.model.predictors import read_predictors
+from simstudy.model.spec import Residual
 from simstudy.model.variables import Variables
 from simstudy.numeric.arrays import Bools, Floats, Ints
+from simstudy.numeric.blocks import bounds_of
+from simstudy.numeric.lanes import WIDTH
 
 
 def draw_outcome(data: DataSpec, batch: Batch, stream: Stream, strict: bool) -> Bools | None:
     """Add the outcome to the batch, and give the rows for which none is possible."""
-    scope = DrawScope(batch, stream, data.population.setting(strict))
-    variables = Variables(data.model, batch, scope)
+    outcome = data.outcome
+    variables = Variables(data.model, batch, DrawScope(batch, stream, data.population, strict))
     with np.errstate(all="ignore"):
-        values = FAMILIES[data.model.family].draw(_Drawing(data, Builder(variables), stream))
-        if data.outcome.transform:
-            values = INVERSES[data.outcome.transform](values)
+        values = FAMILIES[data.model.family].draw(_Drawing(data, variables, stream))
+        if outcome.transform:
+            values = INVERSES[outcome.transform](values)
     if strict:
         variables.raise_faults()
     impossible = None
     if variables.faults or variables.incomplete is not None or not np.isfinite(values).all():
-        absent = (
-            np.zeros(len(values), bool) if variables.incomplete is None else variables.incomplete
-        )
+        absent = np.False_ if variables.incomplete is None else variables.incomplete
         faults = [~np.isfinite(values), *(rows for rows, _ in variables.faults)]
         impossible = np.any(faults, axis=0) & ~absent
         if strict and impossible.any():
             raise InputError(
-                f"the truths give {data.outcome.name} a value that is not finite, "
+                f"the truths give {outcome.name} a value that is not finite, "
                 "or its number of trials is not a whole number from 0"
             )
         values = np.where(absent, np.nan, np.where(impossible, np.inf, values))
-    if data.outcome.levels:
-        codes = np.nan_to_num(values, nan=-1, posinf=-1).astype(np.int64)
-        set_levels(batch, data.outcome.name, data.outcome.levels, codes)
+    if outcome.levels:
+        codes = np.where(np.isfinite(values), values, -1).astype(np.int64)
+        put_levels(batch, outcome.name, outcome.levels, codes)
     else:
-        batch.columns[data.outcome.name] = values
+        batch.put(outcome.name, values, finite=impossible is None)
     return impossible
 
 
 class _Drawing(Drawing):
-    def __init__(self, data: DataSpec, builder: Builder, stream: Stream) -> None:
-        self.data, self.builder, self.batch = data, builder, builder.batch
-        self.stream, self.error_stream = stream, stream.child("errors")
+    def __init__(self, data: DataSpec, variables: Variables, stream: Stream) -> None:
+        self.data, self.variables, self.batch, self.stream = (
+            data,
+            variables,
+            variables.batch,
+            stream,
+        )
         self.truth, self.n_categories = data.truth, len(data.outcome.levels)
+        values, self.weights, self.times = read_predictors(variables)
         # `time` may be both a number and, in ar1(0 + time | id), a factor.
         self.values = {
-            (variable.name, isinstance(values, np.ndarray)): values
-            for variable, values in builder.values.items()
+            (variable.name, isinstance(column, np.ndarray)): column
+            for variable, column in values.items()
         }
         self.effects = [
             (block, self._draw_effects(block, factor))
@@ -77,32 +82,34 @@ class _Drawing(Drawing):
         return [self._predictor(prefix) for prefix in self.data.plan.prefixes]
 
     def errors(self) -> Floats:
-        model, weights = self.data.model, self.builder.weights
-        if model.residual:
-            errors = self._correlated_errors()
+        model = self.data.model
+        if model.residual and self.times:
+            errors = self._correlated_errors(model.residual, self.times)
         else:
             sd = np.sqrt(self.truth.get("var(residual)", 1.0))
-            errors = self.data.errors.sample(self.error_stream, self.batch.bounds, sd)
+            errors = self.data.errors.sample(self.stream.child("errors"), self.batch.bounds, sd)
         if model.scale:
             errors *= self._sd(SCALE)
-        if weights is not None:
-            errors /= np.sqrt(weights)
+        if self.weights is not None:
+            errors /= np.sqrt(self.weights)
         return errors
 
     def trials(self) -> Floats | None:
         trials = self.data.outcome.trials
-        return None if trials is None else self.builder.variables.numbers(trials, "trials")
+        return None if trials is None else self.variables.numbers(trials, "trials")
 
     def uniform(self) -> Floats:
-        return self.error_stream.uniform(self.batch.bounds)
+        return self.stream.child("errors").uniform(self.batch.bounds)
 
     def sample(self, name: str, *parameters: Floats | float, purpose: str = "errors") -> Floats:
         stream = self.stream.child(purpose)
         return DISTRIBUTIONS[name].sample(stream, self.batch.bounds, *parameters)
 
     def _column(self, parts: tuple[Part, ...]) -> Floats:
-        columns = (part_values(self.values[name, not level], level) for name, level in parts)
-        return np.asarray(reduce(np.multiply, columns), float)
+        column = multiply(
+            parts, lambda name, level: part_values(self.values[name, not level], level)
+        )
+        return np.asarray(column, float)
 
     def _sd(self, prefix: str) -> Floats:
         log_variance = self._predictor(prefix)
@@ -124,23 +131,24 @@ class _Drawing(Drawing):
         for block, draws in self.effects:
             for effect, values in zip(block.effects, draws, strict=True):
                 if effect.prefix == prefix:
-                    self._add_effect(total, prefix, effect.parts, values, block.group)
+                    self._add_effect(total, effect, values, block.group)
         return total
 
     def _add_effect(
-        self, total: Floats, prefix: str, parts: tuple[Part, ...], values: Floats, group: Any
+        self, total: Floats, effect: Effect, values: Floats, group: tuple[str, ...]
     ) -> None:
-        units = unit_codes(self.batch, group)
-        between = "scale_between" if prefix == SCALE else "between"
-        if parts:
-            total += values[units] * self._column(parts)
-        elif getattr(self.data.model, between):
-            total += values[units] * self._sd(f"{between}.")
+        batch, between = self.batch, "scale_between" if effect.prefix == SCALE else "between"
+        if effect.parts or between in self.data.model.formulas:
+            by_row = values.take(unit_codes(batch, group))
+            by_row *= self._column(effect.parts) if effect.parts else self._sd(f"{between}.")
+            total += by_row
         else:
-            add_by_unit(total, values, units)
+            codes = group_rows(batch, group).codes
+            add_by_unit(total, batch.bounds, codes, values, unit_bounds(batch, group))
 
-    def _draw_effects(self, block: BlockPlan, factor: Floats) -> Floats:
-        bounds = units_of(self.batch, block.group)
+    def _draw_effects(self, block: Block, factor: Floats) -> Floats:
+        """(effects, units)"""
+        bounds = unit_bounds(self.batch, block.group)
         shape = dict(self.data.effects).get(block.group, Shape())
         effects = np.zeros((len(factor), bounds[-1]))
         for j in range(len(factor)):
@@ -149,24 +157,31 @@ class _Drawing(Drawing):
                 add_multiple(effects[i], factor[i, j], draws)
         return effects
 
-    def _correlated_errors(self) -> Floats:
-        """Each subject has a draw for every occasion up to its last, whether it is there or not."""
-        data, times = self.data, self.builder.times
-        assert data.model.residual and times
-        subject = data.model.residual.subject
-        units, bounds = unit_codes(self.batch, subject), units_of(self.batch, subject)
-        codes = np.maximum(times.codes, 0)
-        lengths: Ints = np.zeros(bounds[-1], np.int64)
-        np.maximum.at(lengths, units, codes + 1)
-        starts = np.concatenate([[0], np.cumsum(lengths)])
-        size = max(len(times.levels), data.plan.n_occasions)
-        factor = residual_factor(data.model, data.plan, data.truth, size)
-        errors = np.empty(self.batch.n_rows)
-        correlate(
-            factor,
-            data.errors.sample(self.error_stream, starts[bounds]),
-            starts[units],
-            codes,
-            errors,
+    def _correlated_errors(self, residual: Residual, times: Categorical) -> Floats:
+        data, batch = self.data, self.batch
+        starts, places = batch.remember(
+            ("occasions", times.levels),
+            residual.columns,
+            lambda: _occasion_places(batch, residual.subject, times),
         )
-        return errors
+        size = max(len(times.levels), data.plan.n_occasions)
+        columns = np.zeros((size, size + WIDTH))
+        columns[:, :size] = residual_factor(residual.structure, data.plan, data.truth, size).T
+        bounds = starts[unit_bounds(batch, residual.subject)]
+        errors = np.empty(bounds[-1] + WIDTH)
+        correlate(columns, data.errors.sample(self.stream.child("errors"), bounds), starts, errors)
+        return errors.take(places)
+
+
+def _occasion_places(
+    batch: Batch, subject: tuple[str, ...], times: Categorical
+) -> tuple[Ints, Ints]:
+    """The bounds of each subject's draws, and each row's place among them.
+
+    A subject has a draw for every occasion up to its last, whether it has a row there or not.
+    """
+    units, codes = unit_codes(batch, subject), np.maximum(times.codes, 0)
+    last = np.zeros(unit_bounds(batch, subject)[-1], np.int64)
+    np.maximum.at(last, units, codes)
+    starts = bounds_of(last + 1)
+    return starts, starts.take(units) + codes

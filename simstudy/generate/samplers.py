@@ -10,16 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simstudy.numeric.arrays import Floats
-from simstudy.numeric.jit import kernel, routine
-from simstudy.numeric.lanes import WIDTH, load, splat, total, where
+from simstudy.numeric.elementary import exp
+from simstudy.numeric.jit import inline, kernel, routine
+from simstudy.numeric.lanes import WIDTH, Lanes, any_lane, load, minimum, splat, store, where
 
 State = NDArray[np.uint64]
 # Up to this mean or number of trials, counting is quicker than splitting.
 SMALL = 32
 LARGEST = 2.0**53
+CHUNK = 64 * WIDTH
 
 
-@routine
+@inline
 def _uniform(state: State) -> float:
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     bits = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -61,22 +63,34 @@ def _binomial(state: State, trials: float, chance: float) -> float:
 
 
 @routine
-def _poisson(state: State, mean: float) -> float:
-    """Jump to a late arrival time, which is gamma, until inversion is short (Knuth, as above)."""
+def _poisson_jumps(state: State, mean: float) -> tuple[float, float]:
+    """Jump to late arrival times, which are gamma (Knuth, as above).
+
+    It gives the count so far, and the mean of the rest, which is at most `SMALL`.
+    """
+    if not 0 <= mean < LARGEST:
+        return np.nan, 0.0
     count = 0.0
     while mean > SMALL:
         arrivals = mean * 0.875 // 1
         time = _gamma(state, arrivals)
         if time >= mean:
-            return count + _binomial(state, arrivals - 1, mean / time)
+            return count + _binomial(state, arrivals - 1, mean / time), 0.0
         count, mean = count + arrivals, mean - time
-    chance, step = math.exp(-mean), 0.0
-    left = _uniform(state) - chance
-    while left > 0 and chance > 0:
-        step += 1
+    return count, mean
+
+
+@inline
+def _poisson_quantile(uniform: Lanes, mean: Lanes) -> Lanes:
+    """Subtract the chance of each count from the uniform, until nothing is left of it."""
+    chance, step, count = exp(-mean), 0.0, splat(0.0)
+    left = uniform - chance
+    while any_lane(minimum(left, chance) > 0.0):
+        count += where(minimum(left, chance) > 0.0, 1.0, 0.0)
+        step += 1.0
         chance *= mean / step
         left -= chance
-    return count + step
+    return count
 
 
 @kernel
@@ -91,25 +105,19 @@ def gamma(draws: Floats, shapes: Floats) -> None:
 @kernel
 def poisson(draws: Floats, means: Floats) -> None:
     state = np.empty(1, np.uint64)
-    for i in range(len(draws)):
-        state[0] = draws[i] * LARGEST
-        draws[i] = _poisson(state, means[i]) if 0 <= means[i] < LARGEST else np.nan
-
-
-@kernel
-def small_poisson(draws: Floats, mean: float) -> None:
-    """The same inversion for one mean up to `SMALL`, such as clusters' sizes have, by a table."""
-    state, table, chance, size = np.empty(1, np.uint64), np.ones(4 * SMALL), math.exp(-mean), 1
-    table[0] = chance
-    while size < mean or chance > 1e-17:
-        chance *= mean / size
-        table[size], size = table[size - 1] + chance, size + 1
-    for i in range(len(draws)):
-        state[0] = draws[i] * LARGEST
-        uniform, count = _uniform(state), splat(0.0)
-        for start in range(0, size, WIDTH):
-            count += where(load(table, start) < uniform, 1.0, 0.0)
-        draws[i] = total(count)
+    # What is left to invert in a chunk of the draws, which is done in lanes.
+    uniforms, rests = np.zeros(CHUNK), np.zeros(CHUNK)
+    for first in range(0, len(draws), CHUNK):
+        counts, own = draws[first : first + CHUNK], means[first : first + CHUNK]
+        for i in range(len(counts)):
+            state[0] = counts[i] * LARGEST
+            is_small = 0 <= own[i] <= SMALL
+            counts[i], rests[i] = (0.0, own[i]) if is_small else _poisson_jumps(state, own[i])
+            uniforms[i] = _uniform(state)
+        for i in range(0, len(counts), WIDTH):
+            store(uniforms, i, _poisson_quantile(load(uniforms, i), load(rests, i)))
+        for i in range(len(counts)):
+            counts[i] += uniforms[i]
 
 
 @kernel

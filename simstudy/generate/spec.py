@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, located
-from simstudy.generate.distributions import Shape
+from simstudy.generate.covariance import block_factor, residual_factor
 from simstudy.generate.outcome import Outcome, parse_outcome, uses_lag
-from simstudy.generate.population import Population, fixed_sample
+from simstudy.generate.plan import Plan, make_plan
+from simstudy.generate.population import Population
+from simstudy.generate.predictors import fixed_sample
 from simstudy.generate.random import Stream, digest
 from simstudy.generate.reader import Reader, named_entries
-from simstudy.generate.recipe import Plan, block_factor, make_plan, residual_factor
 from simstudy.generate.scope import DrawScope
+from simstudy.generate.shapes import Shape
 from simstudy.generate.truth import parse_truth
 from simstudy.model.build import Builder
 from simstudy.model.expression import Expression, calls_in, names_in
@@ -22,7 +24,8 @@ from simstudy.model.keys import mapping, read
 from simstudy.model.naming import normalise
 from simstudy.model.outcome import Response
 from simstudy.model.parameters import Parameter
-from simstudy.model.spec import PROCESS_KEYS, ModelSpec, parse_process
+from simstudy.model.process import parse_process
+from simstudy.model.spec import PROCESS_KEYS, ModelSpec
 from simstudy.model.variables import Variables
 from simstudy.numeric.arrays import Floats
 
@@ -119,7 +122,7 @@ def parse_data(
         truth = parse_truth(stated, plan.parameters, factors, spare_truths)
         roots = tuple(block_factor(block, truth) for block in plan.blocks)
         if model.residual:
-            residual_factor(model, plan, truth, plan.n_occasions)
+            residual_factor(model.residual.structure, plan, truth, plan.n_occasions)
     errors = read(keys, "errors", reader.shape) or Shape()
     if errors != Shape() and model.family != "gaussian":
         raise InputError(f"`errors` needs the gaussian family, not {model.family}")
@@ -164,7 +167,7 @@ def _without_sizes(population: Population, model: ModelSpec) -> Population:
 @lru_cache(maxsize=4096)
 def _plan(population: Population, model: ModelSpec, categories: tuple[str, ...]) -> Plan:
     sample = fixed_sample(population)
-    scope = DrawScope(sample, Stream.of(0, "", range(len(sample))), population.setting(True))
+    scope = DrawScope(sample, Stream.of(0, "", range(len(sample))), population, strict=True)
     variables = Variables(model, sample, scope)
     design = Builder(variables).design(Response(np.zeros(sample.n_rows), categories))
     variables.raise_faults()

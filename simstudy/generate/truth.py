@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from simstudy.errors import InputError, located
-from simstudy.model.evaluate import constant
+from simstudy.model.constants import constant
 from simstudy.model.naming import find_name, match_name, normalise
 from simstudy.model.parameters import Kind, Parameter
 

@@ -1,14 +1,16 @@
 """Data sets laid end to end in flat columns."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections import UserDict
+from collections.abc import Callable, Collection, Hashable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from simstudy.errors import unknown
 from simstudy.numeric.arrays import Bools, Floats, Ints
+from simstudy.numeric.blocks import block_of_row
 
 Result = TypeVar("Result")
 
@@ -22,6 +24,10 @@ class Categorical:
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Categorical":
         return Categorical(self.codes[rows], self.levels)
+
+    def take(self, rows: Ints) -> "Categorical":
+        """As for an array, whose `take` is quicker than its indexing."""
+        return Categorical(self.codes.take(rows), self.levels)
 
     def relevel(self, levels: Sequence[str]) -> "Categorical":
         """The same labels under other levels; one that these lack becomes missing."""
@@ -42,6 +48,20 @@ class Categorical:
 Column = Floats | Categorical
 
 
+class OnDemand(UserDict[str, Any]):
+    """Columns that are made when first read: an entry may be a function that gives its value."""
+
+    def __getitem__(self, name: str) -> Any:
+        if callable(value := self.data[name]):
+            value = self.data[name] = value()
+        return value
+
+    @classmethod
+    def of(cls, source: Mapping[str, Any], change: Callable[[Any], Any]) -> "OnDemand":
+        """Each of the source's columns, changed."""
+        return cls({name: partial(lambda name: change(source[name]), name) for name in source})
+
+
 @dataclass(frozen=True)
 class Batch:
     """Data set `i` is rows `bounds[i]:bounds[i + 1]`. A missing number is NaN.
@@ -52,8 +72,8 @@ class Batch:
     """
 
     bounds: Ints
-    columns: dict[str, Column]
-    units: dict[str, Ints] = field(default_factory=dict)
+    columns: MutableMapping[str, Column]
+    units: Mapping[str, Ints] = field(default_factory=dict)
     # The values that a drawn numeric column can take, in order, where they are known.
     levels: dict[str, Sequence[float]] = field(default_factory=dict)
     # Gives a fixed sample from the process that drew this batch. It settles the levels of
@@ -61,7 +81,11 @@ class Batch:
     pattern: Callable[[], "Batch"] | None = None
     # What a user's own data call their rows, for messages.
     row_names: Sequence[object] | None = None
-    memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    # Columns that are known to hold finite numbers only, and so need no check.
+    finite: set[str] = field(default_factory=set, init=False)
+    # What has been worked out from the units alone, which copies share, and from other columns.
+    _unit_memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -70,14 +94,28 @@ class Batch:
     def n_rows(self) -> int:
         return int(self.bounds[-1])
 
+    @property
+    def is_drawn(self) -> bool:
+        """Whether a generator made it. Otherwise it is a user's own data."""
+        return self.pattern is not None
+
     @cached_property
     def set_of_row(self) -> Ints:
-        return np.repeat(np.arange(len(self)), np.diff(self.bounds))
+        return block_of_row(self.bounds)
 
     def column(self, name: str) -> Column:
         if name not in self.columns:
             raise unknown("variable", name, self.columns)
         return self.columns[name]
+
+    def put(self, name: str, column: Column, *, finite: bool = False) -> None:
+        """Add or replace a column."""
+        if name in self.columns:
+            self._memo.clear()
+            self.finite.discard(name)
+        self.columns[name] = column
+        if finite:
+            self.finite.add(name)
 
     def row_name(self, row: int) -> str:
         if self.row_names is not None:
@@ -85,16 +123,36 @@ class Batch:
         return f"row {row - self.bounds[self.set_of_row[row]] + 1}"
 
     def with_pattern(self, pattern: Callable[[], "Batch"] | None) -> "Batch":
-        """A copy to which columns can be added, which keeps what has been computed."""
-        copy = replace(self, columns=dict(self.columns), levels=dict(self.levels), pattern=pattern)
-        copy.memo.update(self.memo)
+        """A copy into which columns can be put."""
+        columns = OnDemand.of(self.columns, lambda column: column)
+        copy = replace(self, columns=columns, levels=dict(self.levels), pattern=pattern)
+        copy.finite.update(self.finite)
+        object.__setattr__(copy, "_unit_memo", self._unit_memo)
         return copy
 
-    def remember(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """Compute once what several models of one batch need."""
-        if key not in self.memo:
-            self.memo[key] = compute()
-        return self.memo[key]
+    def as_pattern(self) -> "Batch":
+        """A copy that is its own pattern."""
+        copy: Batch = self.with_pattern(lambda: copy)
+        return copy
+
+    def take(self, rows: Ints) -> "Batch":
+        """Only these rows, which are in order."""
+        columns, units = (
+            OnDemand.of(source, lambda column: column.take(rows))
+            for source in (self.columns, self.units)
+        )
+        part = Batch(np.searchsorted(rows, self.bounds), columns, units, self.levels, self.pattern)
+        part.finite.update(self.finite)
+        return part
+
+    def remember(
+        self, what: Hashable, names: Collection[str], compute: Callable[[], Result]
+    ) -> Result:
+        """Compute once what follows from the named columns, for all the models that need it."""
+        memo = self._unit_memo if all(name in self.units for name in names) else self._memo
+        if (key := (what, *names)) not in memo:
+            memo[key] = compute()
+        return memo[key]
 
 
 def label(value: object) -> str:
@@ -110,7 +168,8 @@ def as_categorical(column: Column, values: Sequence[float] | None = None) -> Cat
     """Numbers as labels, sorted as numbers unless `values` lists them in another order."""
     if isinstance(column, Categorical):
         return column
-    if isinstance(values, range) and not np.isnan(column).any():
+    if isinstance(values, range):
+        # A unit's position, which is never missing.
         return Categorical(column.astype(np.int64), tuple(map(str, values)))
     distinct = np.unique(column[~np.isnan(column)]) if values is None else np.array(values, float)
     names = [label(value) for value in distinct.tolist()]
@@ -122,3 +181,12 @@ def as_categorical(column: Column, values: Sequence[float] | None = None) -> Cat
 
 def is_missing(column: Column) -> Bools:
     return column.codes < 0 if isinstance(column, Categorical) else np.isnan(column)
+
+
+def blanked(column: Column, rows: Bools) -> Column:
+    """A copy in which these rows are missing."""
+    if isinstance(column, Categorical):
+        return Categorical(np.where(rows, -1, column.codes), column.levels)
+    copy = column.copy()
+    copy[np.flatnonzero(rows)] = np.nan
+    return copy

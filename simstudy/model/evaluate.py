@@ -1,89 +1,24 @@
 """Evaluates expressions over the flat columns of a batch."""
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from simstudy.errors import InputError, unknown
 from simstudy.model.data import Batch, Categorical, Column, as_categorical, is_missing, label
-from simstudy.model.expression import Call, Expression, Name, names_in, parse_expression
+from simstudy.model.expression import Call, Expression, Name, names_in
+from simstudy.model.functions import (
+    ACROSS_ROWS,
+    ELEMENTWISE,
+    OPERATORS,
+    check_arguments,
+    unit_names,
+)
 from simstudy.model.grouping import group_rows, unit_codes, unit_key
 from simstudy.model.sorting import sort_rows
 from simstudy.numeric.arrays import Bools, Floats, Ints
 
 Value = float | str | Column
-
-
-def _truth_value(result: Any, *operands: Any) -> Any:
-    """True and false are 1 and 0, and are missing where an operand is."""
-    result = np.asarray(result, float)
-    for operand in operands:
-        if np.any(missing := np.isnan(operand)):
-            result = np.where(missing, np.nan, result)
-    return result
-
-
-def _comparison(compare: np.ufunc) -> Callable[[Any, Any], Any]:
-    return lambda left, right: _truth_value(compare(left, right), left, right)
-
-
-def _both(left: Any, right: Any) -> Any:
-    return np.where((left == 0) | (right == 0), 0.0, _truth_value(True, left, right))
-
-
-def _negation(value: Any) -> Any:
-    return _truth_value(value == 0, value)
-
-
-def _where(condition: Any, chosen: Any, other: Any) -> Any:
-    return _truth_value(np.where(condition != 0, chosen, other), condition)
-
-
-def _round(value: Any, digits: Any = 0.0) -> Any:
-    return np.rint(value * 10.0**digits) / 10.0**digits
-
-
-# Each has its function and the numbers of arguments that it takes.
-_OPERATORS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
-    "+": (np.add, (2,)),
-    "-": (np.subtract, (2,)),
-    "*": (np.multiply, (2,)),
-    "/": (np.divide, (2,)),
-    "//": (np.floor_divide, (2,)),
-    "%": (np.mod, (2,)),
-    "^": (lambda base, power: np.asarray(base) ** power, (2,)),
-    "negative": (np.negative, (1,)),
-    "==": (_comparison(np.equal), (2,)),
-    "!=": (_comparison(np.not_equal), (2,)),
-    "<": (_comparison(np.less), (2,)),
-    "<=": (_comparison(np.less_equal), (2,)),
-    ">": (_comparison(np.greater), (2,)),
-    ">=": (_comparison(np.greater_equal), (2,)),
-    "not": (_negation, (1,)),
-    "and": (_both, (2,)),
-    "or": (lambda left, right: _negation(_both(_negation(left), _negation(right))), (2,)),
-}
-_SIMPLE = ["log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor", "ceil", "sin", "cos"]
-ELEMENTWISE: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
-    **{name: (getattr(np, name), (1,)) for name in _SIMPLE},
-    "expit": (lambda value: 1 / (1 + np.exp(-value)), (1,)),
-    "logit": (lambda value: np.log(value) - np.log1p(-value), (1,)),
-    "where": (_where, (3,)),
-    "minimum": (np.minimum, (2,)),
-    "maximum": (np.maximum, (2,)),
-    "round": (_round, (1, 2)),
-    "I": (lambda value: value, (1,)),
-}
-# Functions of one argument that look at other rows, with their keywords.
-ACROSS_ROWS = {
-    "mean": ("per",),
-    "sd": ("per",),
-    "scale": ("per",),
-    "lag": ("per", "by", "first"),
-    "factor": ("ref",),
-}
-FUNCTIONS = (*ELEMENTWISE, *ACROSS_ROWS)
 
 
 class Scope:
@@ -121,7 +56,7 @@ class Scope:
         if call.function in ACROSS_ROWS:
             check_arguments(call, (1,), ACROSS_ROWS[call.function])
             return getattr(self, f"_{call.function}")(call)
-        function, counts = _OPERATORS.get(call.function) or ELEMENTWISE[call.function]
+        function, counts = OPERATORS.get(call.function) or ELEMENTWISE[call.function]
         check_arguments(call, counts, ())
         values = [self.value(argument) for argument in call.arguments]
         if any(isinstance(value, str | Categorical) for value in values):
@@ -183,7 +118,7 @@ class Scope:
         if per is None:
             raise InputError("the model has several grouping factors: write lag(y, per=id)")
         by = unit_names(call.keyword("by"))
-        previous = self.batch.remember(("lag", per, by), lambda: self._previous_rows(per, by))
+        previous = self.batch.remember(("lag", by), per + by, lambda: self._previous_rows(per, by))
         column = self.column(call.arguments[0])
         first = self.lag_start(call, column)
         if not isinstance(column, Categorical):
@@ -213,71 +148,12 @@ class Scope:
         column = as_categorical(self.column(argument), stated)
         if reference is None:
             return column
-        (level,) = as_categorical(self.column(reference)).levels
-        if level not in column.levels and self.batch.pattern is None:
+        if not isinstance(reference, str | float):
+            raise InputError('`ref=` takes a number or a quoted label, as in ref="placebo"')
+        level = label(reference)
+        if level not in column.levels and not self.batch.is_drawn:
             raise unknown("level", level, column.levels)
         return column.relevel(list(dict.fromkeys([level, *column.levels])))
-
-
-def check_arguments(call: Call, counts: tuple[int, ...], keywords: tuple[str, ...]) -> None:
-    if len(call.arguments) not in counts:
-        wanted = " or ".join(map(str, counts))
-        raise InputError(f"{call.function}() takes {wanted} argument(s), not {len(call.arguments)}")
-    for key, _ in call.keywords:
-        if key not in keywords:
-            raise unknown(f"argument of {call.function}()", key, keywords)
-
-
-def unit_names(per: Expression | None) -> tuple[str, ...]:
-    """The columns that `per=id` or `per=[school, class]` names."""
-    items = per.arguments if isinstance(per, Call) and per.function == "list" else [per]
-    if per is not None and not all(isinstance(item, Name | str) for item in items):
-        raise InputError("`per=` and `by=` take a name, or a list of names")
-    return () if per is None else tuple(getattr(item, "name", str(item)) for item in items)
-
-
-def constant(source: object, factors: Mapping[str, object]) -> float:
-    """The value of a number, or of an expression of factors."""
-    expression = parse_expression(source, ELEMENTWISE)
-    for name in names_in(expression):
-        if name not in factors:
-            raise unknown("factor", name, factors)
-    result = substitute(expression, factors)
-    if not isinstance(result, float) or not np.isfinite(result):
-        raise InputError(f"'{source}' is {result!r}, not a finite number")
-    return result
-
-
-def substitute(expression: Expression, values: Mapping[str, object]) -> Expression:
-    """Put values in place of names, and work out what no longer depends on the data."""
-    if isinstance(expression, Name) and expression.name in values:
-        return _literal(expression.name, values[expression.name])
-    if not isinstance(expression, Call):
-        return expression
-    function = expression.function
-    arguments = tuple(substitute(argument, values) for argument in expression.arguments)
-    keywords = tuple(
-        (key, item if key in ("per", "by") else substitute(item, values))
-        for key, item in expression.keywords
-    )
-    call = Call(function, arguments, keywords)
-    known = [isinstance(argument, float | str) for argument in arguments]
-    if function == "where" and len(known) == 3 and isinstance(arguments[0], float):
-        return arguments[1] if arguments[0] else arguments[2]
-    if all(known) and (function in _OPERATORS or function in ELEMENTWISE):
-        value = Scope(Batch(np.array([0, 1]), {})).value(call)
-        return value + 0.0 if isinstance(value, float) else call
-    return call
-
-
-def _literal(name: str, value: object) -> Expression:
-    if isinstance(value, list | tuple):
-        return Call("list", tuple(_literal(name, item) for item in value))
-    if isinstance(value, int | float | np.number):
-        return float(value) + 0.0
-    if not isinstance(value, str):
-        raise InputError(f"the factor '{name}' is {value!r}, which an expression cannot use")
-    return value
 
 
 def _numeric(value: Value, source: Expression) -> Any:

@@ -2,12 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from simstudy.model.expression import (
-    Call,
-    Expression,
-    composed,
-)
+from simstudy.model.expression import Call, Expression, composed
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Terms:
     intercept: bool
     terms: tuple[Term, ...]
 
-    @property
+    @cached_property
     def variables(self) -> tuple[Variable, ...]:
         return tuple(dict.fromkeys(variable for term in self.terms for variable in term))
 
@@ -65,7 +62,7 @@ class Formula:
     def __str__(self) -> str:
         return self.text
 
-    @property
+    @cached_property
     def predictors(self) -> tuple[Variable, ...]:
         effects = (variable for bar in self.random for variable in bar.effects.variables)
         return tuple(dict.fromkeys([*self.fixed.variables, *effects, *self.offsets]))

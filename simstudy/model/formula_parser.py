@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from simstudy.errors import InputError
-from simstudy.model.evaluate import FUNCTIONS, substitute
+from simstudy.model.constants import substitute
 from simstudy.model.expression import (
     MAX_LENGTH,
     NAME,
@@ -21,6 +21,7 @@ from simstudy.model.expression import (
     walk,
 )
 from simstudy.model.formula import Bar, Formula, Terms, Variable, squeeze
+from simstudy.model.functions import FUNCTIONS
 from simstudy.model.structures import RANDOM_STRUCTURES
 
 MAX_TERMS = 1_000

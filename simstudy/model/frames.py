@@ -40,7 +40,7 @@ def to_batch(frames: pd.DataFrame | Sequence[pd.DataFrame], *models: ModelSpec) 
         if isinstance(column, Categorical) and series.dtype != "category":
             if name in plain:
                 refuse_misread(name, column, frame.index)
-                if model and model.family == "ordinal":
+                if model and FAMILIES[model.family].has_thresholds:
                     refuse_unordered(name, column.levels)
             elif name in groups and not any(name in dict(model.levels) for model in models):
                 refuse_stray_word(name, column, frame.index, identifiers=True)

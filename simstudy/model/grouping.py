@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simstudy.model.data import Batch, Categorical, label
+from simstudy.model.data import Batch, Categorical
 from simstudy.model.design import Grouping
 from simstudy.model.sorting import number_units, sort_rows
 from simstudy.numeric.arrays import Ints
+from simstudy.numeric.blocks import bounds_of
 
 
 def unit_key(batch: Batch, name: str) -> Ints:
@@ -17,11 +18,11 @@ def unit_key(batch: Batch, name: str) -> Ints:
     column = batch.column(name)
     if isinstance(column, Categorical):
         return column.codes
-    return batch.remember(("key", name), lambda: _ranks(column))
 
+    def ranks() -> Ints:
+        return np.where(np.isnan(column), -1, np.unique(column, return_inverse=True)[1])
 
-def _ranks(column: np.ndarray) -> Ints:
-    return np.where(np.isnan(column), -1, np.unique(column, return_inverse=True)[1])
+    return batch.remember("ranks", [name], ranks)
 
 
 def group_rows(batch: Batch, names: Sequence[str]) -> Grouping:
@@ -31,30 +32,29 @@ def group_rows(batch: Batch, names: Sequence[str]) -> Grouping:
         keys = [unit_key(batch, name) for name in names] or [np.zeros(batch.n_rows, np.int64)]
         return Grouping(":".join(names), *number_units(keys, batch.bounds))
 
-    return batch.remember(("grouping", *names), compute)
+    return batch.remember("grouping", names, compute)
 
 
 def unit_codes(batch: Batch, names: Sequence[str]) -> Ints:
-    """Each row's unit, numbered through the whole batch."""
-    return batch.remember(
-        ("codes", *names), lambda: batch_codes(group_rows(batch, names), batch.bounds)
-    )
+    """The `batch_codes` of the units that these columns form."""
+    group = group_rows(batch, names)
+    return batch.remember("codes", names, lambda: batch_codes(group, batch.bounds))
 
 
-def units_of(batch: Batch, names: Sequence[str]) -> Ints:
+def unit_bounds(batch: Batch, names: Sequence[str]) -> Ints:
     """The bounds of each data set's units among the batch's."""
-    return batch.remember(
-        ("bounds", *names),
-        lambda: np.concatenate([[0], np.cumsum(group_rows(batch, names).counts)]),
-    )
+    return bounds_of(group_rows(batch, names).counts)
 
 
 def batch_codes(group: Grouping, bounds: Ints) -> Ints:
     """Each row's unit, numbered through the whole batch."""
-    return group.codes + np.repeat(np.cumsum(group.counts) - group.counts, np.diff(bounds))
+    codes = np.repeat(bounds_of(group.counts)[:-1], np.diff(bounds))
+    codes += group.codes
+    return codes
 
 
 def first_rows(codes: Ints, n_units: int) -> Ints:
+    """The first row of each unit."""
     first = np.empty(n_units, np.int64)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
     return first
@@ -68,22 +68,9 @@ def is_inside(inner: Grouping, outer: Grouping, bounds: Ints) -> bool:
     return bool(np.array_equal(parents[codes], outer.codes))
 
 
-def unit_labels(batch: Batch, names: Sequence[str], rows: Ints) -> tuple[str, ...]:
-    """What the data call the units to which these rows belong."""
-    parts = []
-    for name in names:
-        column = batch.columns[name][rows]
-        if isinstance(column, Categorical):
-            parts.append([column.levels[code] for code in column.codes])
-        else:
-            parts.append([label(value) for value in column.tolist()])
-    return tuple(map(":".join, zip(*parts, strict=True)))
-
-
 def positions(group: Grouping, bounds: Ints) -> Ints:
     """Each row's position among its unit's rows, from 0."""
     order, codes = sort_rows([group.codes], bounds), batch_codes(group, bounds)
-    sizes = np.bincount(codes)
     result = np.empty_like(order)
-    result[order] = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[codes[order]]
+    result[order] = np.arange(len(order)) - bounds_of(np.bincount(codes))[codes[order]]
     return result

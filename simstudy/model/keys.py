@@ -27,6 +27,13 @@ def read(keys: Mapping[str, Any], key: str, parse: Callable[[Any], Result]) -> R
         return parse(keys[key]) if key in keys else None
 
 
+def refusal(key: str, message: str) -> InputError:
+    """An error that names the key at fault."""
+    error = InputError(message)
+    error.keys.append(key)
+    return error
+
+
 def one_of(kind: str, valid: Collection[str]) -> Callable[[object], str]:
     def parse(value: object) -> str:
         if (name := str(value).strip().lower()) not in valid:

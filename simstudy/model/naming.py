@@ -43,7 +43,7 @@ def list_parameters(spec: ModelSpec, design: Design) -> tuple[Parameter, ...]:
     ]
     if spec.method == "two_step":
         return tuple(found)
-    if spec.family == "ordinal":
+    if FAMILIES[spec.family].has_thresholds:
         cuts = range(1, len(design.categories))
         found += [Parameter(f"threshold[{cut}]", Kind.THRESHOLD) for cut in cuts]
     if spec.family == "gaussian":
@@ -64,7 +64,7 @@ def list_parameters(spec: ModelSpec, design: Design) -> tuple[Parameter, ...]:
 
 def category_prefixes(spec: ModelSpec, design: Design) -> list[str]:
     """What stands before the names of each linear predictor of the location."""
-    if spec.family != "multinomial":
+    if not FAMILIES[spec.family].by_category:
         return [""]
     return [f"{squeeze(category)}." for category in design.categories[1:]]
 

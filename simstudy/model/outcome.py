@@ -6,9 +6,9 @@ import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.model.data import Categorical, label
-from simstudy.model.evaluate import check_arguments
-from simstudy.model.expression import Call, Expression
+from simstudy.model.expression import Call, Expression, names_in
 from simstudy.model.families import FAMILIES
+from simstudy.model.functions import check_arguments
 from simstudy.model.variables import Variables
 from simstudy.numeric.arrays import Floats
 
@@ -74,7 +74,9 @@ def _binary(variables: Variables, expression: Expression, name: str) -> Response
         return _binary_labels(variables, values, name)
     numbers = variables.numbers(expression, name)
     sample = variables.pattern.scope
-    low = sample.batch.remember(("lowest", expression), lambda: _lowest(sample.numbers(expression)))
+    low = sample.batch.remember(
+        ("lowest", expression), names_in(expression), lambda: _lowest(sample.numbers(expression))
+    )
     variables.forbid(
         (numbers != low) & (numbers != low + 1),
         lambda row: (
@@ -94,7 +96,7 @@ def _binary_labels(variables: Variables, column: Categorical, name: str) -> Resp
     if len(column.levels) < 2:
         raise InputError(f"the outcome '{name}' never varies: state both `levels`, the event last")
     usual = np.sort(np.argsort(-column.counts(), kind="stable")[:2])
-    if len(column.levels) > 2 and variables.batch.pattern:
+    if len(column.levels) > 2 and variables.batch.is_drawn:
         raise InputError(f"the outcome '{name}' has {len(column.levels)} categories, not two")
     levels = tuple(column.levels[code] for code in usual)
     binary = column.relevel(levels)

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, unknown
-from simstudy.model.coding import multiply_parts, part_values
+from simstudy.model.coding import part_values, stack_columns
 from simstudy.model.data import Batch, Categorical, Column, as_categorical, label
 from simstudy.model.design import Design
 from simstudy.model.evaluate import Scope
 from simstudy.model.expression import Call, Expression, Name, names_in
 from simstudy.model.formula import squeeze
+from simstudy.model.polynomial import Polynomial, poly_arguments, polynomial
 from simstudy.model.spec import ModelSpec
-from simstudy.model.variables import Polynomial, Values, Variables, poly_arguments, polynomial
+from simstudy.model.variables import Values, Variables
 from simstudy.numeric.arrays import Floats
 
 
@@ -47,7 +48,7 @@ def location_columns(
             raise InputError(f"'{name}' is a number, not '{values.levels[0]}'")
         return part_values(values, level)
 
-    return multiply_parts(list(design.location.parts), values_of, scope.batch.n_rows)
+    return stack_columns(design.location.parts, values_of, scope.batch.n_rows)
 
 
 def _column(values: Sequence[Any]) -> Column:

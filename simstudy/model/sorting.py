@@ -4,24 +4,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simstudy.numeric.arrays import Ints
+from simstudy.numeric.arrays import Bools, Ints
 from simstudy.numeric.jit import lean_kernel
 
 
 def number_units(keys: Sequence[Ints], bounds: Ints) -> tuple[Ints, Ints]:
     """Number the combinations of keys from 0 in each data set, in order, and count them."""
-    key = _combined(keys)
-    codes, counts = np.empty(bounds[-1], np.int64), np.empty(len(bounds) - 1, np.int64)
-    if not _number_runs(key, bounds, codes, counts):
+    counts = np.empty(len(bounds) - 1, np.int64)
+    if len(keys) == 1 and _count_if_numbered(keys[0], bounds, counts):
+        return keys[0], counts
+    codes = np.empty(bounds[-1], np.int64)
+    if (tied := ties(keys, bounds)) is not None:
+        _number_runs(tied, bounds, codes, counts)
+    else:
         order = sort_rows(keys, bounds)
-        _number_runs(key[order], bounds, codes, counts)
-        codes[order] = codes.copy()
+        codes[order], counts = number_units([key.take(order) for key in keys], bounds)
     return codes, counts
 
 
-def is_sorted(keys: Sequence[Ints], bounds: Ints) -> bool:
-    codes, counts = np.empty(bounds[-1], np.int64), np.empty(len(bounds) - 1, np.int64)
-    return _number_runs(_combined(keys), bounds, codes, counts)
+def ties(keys: Sequence[Ints], bounds: Ints) -> Bools | None:
+    """Which rows have the keys of the row before, or None if the keys do not sort the rows."""
+    tied = np.ones(bounds[-1] + 1, bool)
+    tied[bounds] = False
+    later = tied[1:-1]
+    for key in keys:
+        if (later & (key[1:] < key[:-1])).any():
+            return None
+        later &= key[1:] == key[:-1]
+    return tied[:-1]
 
 
 def sort_rows(keys: Sequence[Ints], bounds: Ints) -> Ints:
@@ -33,32 +43,29 @@ def sort_rows(keys: Sequence[Ints], bounds: Ints) -> Ints:
     return order
 
 
-def _combined(keys: Sequence[Ints]) -> Ints:
-    """One key that sorts as these do in turn."""
-    combined = keys[0]
-    for key in keys[1:]:
-        span = int(key.max(initial=0)) + 2
-        if int(combined.max(initial=0)) * span > 2**62:
-            combined = np.unique(combined, return_inverse=True)[1]
-        combined = combined * span + key
-    return combined
+@lean_kernel
+def _count_if_numbered(key: Ints, bounds: Ints, counts: Ints) -> bool:
+    """Whether the key starts at 0 and rises by 0 or 1 a row, as that of drawn units does."""
+    for data_set in range(len(counts)):
+        keys = key[bounds[data_set] : bounds[data_set + 1]]
+        steps = 0
+        for row in range(len(keys) - 1):
+            steps |= keys[row + 1] - keys[row]
+        if steps & ~1 or (len(keys) and keys[0]):
+            return False
+        counts[data_set] = keys[-1] + 1 if len(keys) else 0
+    return True
 
 
 @lean_kernel
-def _number_runs(key: Ints, bounds: Ints, codes: Ints, counts: Ints) -> bool:
-    """Number the runs of equal keys, or stop with False on finding rows out of order."""
+def _number_runs(tied: Bools, bounds: Ints, codes: Ints, counts: Ints) -> None:
     for data_set in range(len(counts)):
         start, stop = bounds[data_set], bounds[data_set + 1]
-        keys, numbers = key[start:stop], codes[start:stop]
-        code, previous, descends = -1, -(2**63), False
-        for row in range(len(keys)):
-            descends |= keys[row] < previous
-            code += keys[row] != previous
-            numbers[row], previous = code, keys[row]
-        if descends:
-            return False
-        counts[data_set] = code + 1
-    return True
+        same, numbers, count = tied[start:stop], codes[start:stop], 0
+        for row in range(len(same)):
+            count += not same[row]
+            numbers[row] = count - 1
+        counts[data_set] = count
 
 
 @lean_kernel

@@ -1,31 +1,18 @@
 """The values of a model's variables in a batch, and the rows in which they are usable."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from simstudy.errors import InputError
-from simstudy.model.data import Batch, Categorical, Column, as_categorical, label
-from simstudy.model.evaluate import Scope, check_arguments
-from simstudy.model.expression import Call, Expression, Name
+from simstudy.model.data import Batch, Categorical, Column, as_categorical
+from simstudy.model.evaluate import Scope
+from simstudy.model.expression import Call, Expression, Name, names_in
+from simstudy.model.functions import check_arguments
 from simstudy.model.grouping import unit_key
+from simstudy.model.polynomial import Polynomial, poly_arguments, polynomial
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Bools, Floats, Ints
-
-MAX_DEGREE = 20
-
-
-@dataclass(frozen=True)
-class Polynomial:
-    """The columns of `poly`: (degree, rows)."""
-
-    columns: Floats
-
-    def __getitem__(self, rows: Ints) -> "Polynomial":
-        return Polynomial(np.take(self.columns, rows, axis=1))
-
 
 Values = Column | Polynomial
 
@@ -89,7 +76,7 @@ class Variables:
 
     def impossible_sets(self) -> Bools | None:
         """Raise the first fault of a user's data, or give the drawn data sets that have one."""
-        if self.batch.pattern is None:
+        if not self.batch.is_drawn:
             self.raise_faults()
         if not (faults := self._faults_in_use()):
             return None
@@ -119,8 +106,9 @@ class Variables:
         column = self.scope.column(expression)
         if isinstance(column, Categorical) or self.stated_levels(expression):
             return self._with_fixed_levels(expression, as_categorical(column), name)
-        finite = np.isfinite(column)
-        if not finite.all():
+        if isinstance(expression, Name) and expression.name in self.batch.finite:
+            return column
+        if not (finite := np.isfinite(column)).all():
             absent = ~finite & self.scope.absent(expression)
             self.leave_out(absent)
             self.forbid(~finite & ~absent, lambda row: f"{name} is {column[row]}, not a number")
@@ -129,10 +117,12 @@ class Variables:
     def _with_fixed_levels(self, source: Expression, column: Categorical, name: str) -> Categorical:
         self.leave_out(column.codes < 0)
         levels = self.stated_levels(source)
-        if levels is None and self.batch.pattern:
+        if levels is None and self.batch.is_drawn:
             sample = self.pattern.scope
             levels = sample.batch.remember(
-                ("levels", source), lambda: as_categorical(sample.column(source)).levels
+                ("levels", source),
+                names_in(source),
+                lambda: as_categorical(sample.column(source)).levels,
             )
         if levels is None or levels == column.levels:
             return column
@@ -145,39 +135,3 @@ class Variables:
             ),
         )
         return fixed
-
-
-def poly_arguments(call: Call) -> tuple[Expression, int, bool]:
-    check_arguments(call, (1, 2), ("degree", "raw"))
-    degree = call.arguments[1] if len(call.arguments) == 2 else call.keyword("degree")
-    if not isinstance(degree, float) or degree not in range(1, MAX_DEGREE + 1):
-        raise InputError(f"poly() needs a degree from 1 to {MAX_DEGREE}, not {label(degree)}")
-    if call.keyword("raw") not in (None, 0.0, 1.0):
-        raise InputError("poly() takes raw=TRUE or raw=FALSE")
-    return call.arguments[0], int(degree), bool(call.keyword("raw"))
-
-
-def polynomial(call: Call, at: Floats, data: Floats, total: Callable[[Floats], Any]) -> Floats:
-    """R's `poly`: the polynomials that are orthonormal over `data`, evaluated `at` some points.
-
-    `total` sums over a data set, skipping what is missing.
-    """
-    _, degree, raw = poly_arguments(call)
-    if raw:
-        return np.stack([at**power for power in range(1, degree + 1)])
-    columns = np.empty((degree, len(at)))
-    with np.errstate(all="ignore"):
-        count = total(data * 0 + 1)
-        centre, norm = total(data) / count, np.array(0.0)
-        points = (data - centre, at - centre)
-        older, newer = [0.0, 0.0], [x * 0 + 1 / np.sqrt(count) for x in points]
-        for column in columns:
-            shift = total(points[0] * newer[0] ** 2)
-            grown = [
-                (x - shift) * p - norm * q for x, p, q in zip(points, newer, older, strict=True)
-            ]
-            norm, size = (np.sqrt(total(part**2)) for part in (grown[0], points[0] * newer[0]))
-            norm = np.where(norm > 1e-10 * size, norm, np.nan)
-            older, newer = newer, [part / norm for part in grown]
-            column[:] = newer[1]
-    return columns

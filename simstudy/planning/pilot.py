@@ -12,7 +12,8 @@ import yaml
 from simstudy.errors import InputError
 from simstudy.model.data import as_categorical
 from simstudy.model.expression import Call, Name, calls_in, names_in
-from simstudy.model.spec import KEYS, PROCESS_KEYS, ModelSpec, parse_model
+from simstudy.model.options import parse_model
+from simstudy.model.spec import KEYS, PROCESS_KEYS, ModelSpec
 from simstudy.planning.pilot_design import PilotDesign
 from simstudy.study.condition.files import new_path
 from simstudy.study.load import load_study

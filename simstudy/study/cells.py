@@ -14,7 +14,8 @@ from simstudy.generate.spec import DataSpec, parse_data
 from simstudy.infer.tests.kinds import TestSpec, parse_test
 from simstudy.infer.uncertainty.intervals import needs_refit
 from simstudy.model.keys import mapping
-from simstudy.model.spec import KEYS, ModelSpec, parse_model
+from simstudy.model.options import parse_model
+from simstudy.model.spec import KEYS, ModelSpec
 from simstudy.study.condition.factors import as_text, whole
 from simstudy.study.condition.references import fill
 from simstudy.study.own.fitter import OwnModel, parse_own_model

@@ -8,7 +8,7 @@ from simstudy.errors import InputError
 from simstudy.generate.draw import checked_sample, draw
 from simstudy.model.build import build_design
 from simstudy.model.frames import to_frame
-from simstudy.model.spec import parse_model
+from simstudy.model.options import parse_model
 from tests.support.designs import BASIC, NOISE, drawn, generating, table
 
 EVERYTHING = {

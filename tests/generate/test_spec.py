@@ -43,6 +43,10 @@ SLOPES = {"formula": "y ~ x + (x + occasion | id)"} | truth(
         (variable("open('file')"), "unknown function 'open'"),
         (variable("y + 1"), r"only lag\(y\)"),
         (variable("lag(mean(y, per=id))"), r"only lag\(y\)"),
+        (
+            {"variables": {"x": "lag(y) > 0", "z": "x"}, "formula": "y ~ x + (1 | id:z)"},
+            "'z' depends on the outcome",
+        ),
         (variable(None), "'x' has no value"),
         ({"variables": {"x": "z", "z": 1}}, "unknown name 'z'"),
         ({"variables": {"n": 1, "x": "n"}}, "both a factor and a column"),

@@ -5,7 +5,7 @@ from scipy import stats
 from simstudy.fit.result import STATUSES
 from simstudy.infer.tests.spec import MEASURES
 from simstudy.infer.uncertainty.intervals import limits
-from simstudy.model.spec import parse_model
+from simstudy.model.options import parse_model
 from tests.support.analysed import Trial, near_rate, rate
 
 Z = stats.norm.ppf(0.975)

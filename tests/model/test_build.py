@@ -5,9 +5,9 @@ import pytest
 from simstudy.errors import InputError
 from simstudy.model.build import build_design
 from simstudy.model.frames import to_batch
+from simstudy.model.options import parse_model
 from simstudy.model.prediction import location_columns
 from simstudy.model.sorting import number_units, sort_rows
-from simstudy.model.spec import parse_model
 from tests.support.designs import design_of, names_of, table
 
 AR1 = {"structure": "ar1", "time": "time", "subject": "id"}

@@ -5,7 +5,7 @@ import pytest
 
 from simstudy.errors import InputError
 from simstudy.model.keys import whole_number
-from simstudy.model.spec import parse_model
+from simstudy.model.options import parse_model
 
 MIXED = "y ~ x + (1 | id)"
 AR1 = {"structure": "ar1", "time": "t", "subject": "id"}

@@ -8,7 +8,7 @@ from simstudy.generate.spec import parse_data
 from simstudy.model.build import build_design
 from simstudy.model.data import Categorical
 from simstudy.model.frames import to_batch
-from simstudy.model.spec import parse_model
+from simstudy.model.options import parse_model
 
 BASIC = {
     "units": {"id": 6, "occasion": 4},

@@ -11,7 +11,7 @@ from simstudy.generate.draw import draw
 from simstudy.generate.spec import parse_data
 from simstudy.model.build import build_design
 from simstudy.model.frames import to_batch, to_frame
-from simstudy.model.spec import parse_model
+from simstudy.model.options import parse_model
 from simstudy.model.structures import STRUCTURES
 
 # The random part of the formula, and its variances.

@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from simstudy.fit.location_scale import fit
 from simstudy.model.build import build_design
 from simstudy.model.frames import to_batch
-from simstudy.model.spec import parse_model
+from simstudy.model.options import parse_model
 
 MODEL = {"formula": "y ~ g + x + (1 | id)", "scale": "~ g + (1 | id)"}
 

@@ -7,7 +7,7 @@ from scipy import stats
 from simstudy.fit.linear_mixed import fit
 from simstudy.model.build import build_design
 from simstudy.model.frames import to_batch
-from simstudy.model.spec import parse_model
+from simstudy.model.options import parse_model
 from simstudy.model.structures import STRUCTURES
 
 

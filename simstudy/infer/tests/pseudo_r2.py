@@ -15,8 +15,8 @@ from simstudy.infer.outcome import Outcome
 from simstudy.infer.tests.comparison import require_same_outcome, require_two
 from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth
 from simstudy.model.build import build_design
+from simstudy.model.constants import constant
 from simstudy.model.design import Design, RandomTerm
-from simstudy.model.evaluate import constant
 from simstudy.model.grouping import batch_codes
 from simstudy.model.keys import read
 from simstudy.model.naming import match_name

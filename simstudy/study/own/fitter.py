@@ -14,7 +14,8 @@ from simstudy.infer.outcome import MEASURES, Outcome
 from simstudy.model.data import Batch
 from simstudy.model.keys import mapping
 from simstudy.model.naming import find_name, normalise
-from simstudy.model.spec import ModelSpec, parse_process
+from simstudy.model.process import parse_process
+from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.study.own.registry import Method, bind, describe, keeping_random_state
 from simstudy.study.spec import UNTESTED

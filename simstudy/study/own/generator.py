@@ -14,8 +14,8 @@ from simstudy.generate.random import Stream, digest
 from simstudy.infer.analyse import analyse
 from simstudy.infer.outcome import FAILED, MEASURES, Outcome
 from simstudy.infer.tests.spec import TestSpec
+from simstudy.model.constants import constant
 from simstudy.model.data import Batch, Categorical
-from simstudy.model.evaluate import constant
 from simstudy.model.keys import mapping
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Ints

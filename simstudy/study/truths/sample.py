@@ -13,8 +13,8 @@ from simstudy.generate.spec import DataSpec
 from simstudy.infer.analyse import check_model
 from simstudy.infer.tests.kinds import TestSpec, check_test, truth_of
 from simstudy.model.build import build_design
+from simstudy.model.constants import constant
 from simstudy.model.design import Design
-from simstudy.model.evaluate import constant
 from simstudy.model.expression import Expression, calls_in, names_in
 from simstudy.model.naming import find_name, match_name
 from simstudy.model.spec import ModelSpec

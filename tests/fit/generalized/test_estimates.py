@@ -11,7 +11,7 @@ from simstudy.fit.generalized import fit, nodes_of
 from simstudy.fit.generalized.separation import separated
 from simstudy.fit.result import Ending
 from simstudy.model.build import build_design
-from simstudy.model.spec import parse_model
+from simstudy.model.options import parse_model
 from simstudy.numeric.blocks import block_of_row
 from tests.support.generalized import MODELS, errors, example, fitted, frame_of
 

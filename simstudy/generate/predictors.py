@@ -1,0 +1,90 @@
+"""Draws the variables of a generating model."""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from simstudy.errors import InputError, located
+from simstudy.generate.allocation import levels_and_weights
+from simstudy.generate.distributions import bind
+from simstudy.generate.layout import draw_units
+from simstudy.generate.population import Population
+from simstudy.generate.random import Stream, digest
+from simstudy.generate.scope import DrawScope
+from simstudy.model.coding import MAX_NUMBERS
+from simstudy.model.data import Batch, Categorical
+from simstudy.model.expression import Call, Expression
+from simstudy.numeric.arrays import Ints
+
+# The fixed sample has about this many rows, in at most this many data sets.
+SAMPLE_ROWS, SAMPLE_SETS = 10_000, 500
+
+
+def sample_stream(population: Population, n_sets: int) -> Stream:
+    return Stream.of(0, digest(["sample", population.content()]), range(n_sets))
+
+
+@lru_cache(maxsize=2)
+def fixed_sample(population: Population) -> Batch:
+    """A few data sets that never change, on which the model is checked and its levels settled."""
+    rows = draw_units(population, sample_stream(population, 1), strict=True).n_rows
+    n_sets = min(max(SAMPLE_ROWS // max(rows, 1), 1), SAMPLE_SETS)
+    drawn = draw_predictors(population, sample_stream(population, n_sets), strict=True)
+    if not drawn.n_rows:
+        raise InputError("the units have no rows")
+    return drawn.as_pattern()
+
+
+def draw_predictors(population: Population, stream: Stream, strict: bool) -> Batch:
+    """`strict` is for the fixed sample, in which an impossible value is an error."""
+    pattern = None if strict else partial(fixed_sample, population)
+    batch = draw_units(population, stream, strict).with_pattern(pattern)
+    if np.diff(batch.bounds).max(initial=0) * len(population.variables) > MAX_NUMBERS:
+        raise InputError(f"rows times variables is over the limit of {MAX_NUMBERS:,} numbers")
+    if population.lagged:
+        # A stand-in, until the outcome is drawn.
+        name, levels = population.lagged
+        put_levels(batch, name, levels, np.zeros(batch.n_rows, np.int64))
+    draw_variables(population, batch, stream, strict)
+    return batch
+
+
+def put_levels(batch: Batch, name: str, levels: tuple[Any, ...], codes: Ints) -> None:
+    """Add a column that takes these labels or numbers, or else is 1. A code of -1 is missing."""
+    if levels and isinstance(levels[0], str):
+        batch.put(name, Categorical(codes, levels))
+    else:
+        batch.put(name, np.array([*(levels or [1.0]), np.nan])[codes])
+        if levels:
+            batch.levels[name] = levels
+
+
+def draw_variables(population: Population, batch: Batch, stream: Stream, strict: bool) -> None:
+    scope = DrawScope(batch, stream.child("variables"), population, strict)
+    for name, expression in population.variables:
+        with located("variables", name):
+            _draw_variable(scope, name, expression)
+        if isinstance(expression, Call) and expression.function in ("allocate", "choice"):
+            batch.levels[name] = levels_and_weights(expression)[0]
+
+
+def _draw_variable(scope: DrawScope, name: str, expression: Expression) -> None:
+    column = scope.draw(name, expression)
+    if isinstance(column, Categorical):
+        scope.batch.put(name, column)
+    elif (_is_plain_normal(expression) and not scope.strict) or np.isfinite(column).all():
+        scope.batch.put(name, column, finite=True)
+    else:
+        impossible = ~np.isfinite(column) & ~scope.absent(expression)
+        if scope.strict and impossible.any():
+            raise InputError(f"it gives {column[impossible][0]}, which is not a number")
+        # NaN would pass for a missing value.
+        scope.batch.put(name, np.where(impossible, np.inf, column))
+
+
+def _is_plain_normal(expression: Expression) -> bool:
+    """The commonest variable is always finite, which saves a pass over it."""
+    if not isinstance(expression, Call) or expression.function != "normal":
+        return False
+    return all(isinstance(value, float) for value in bind(expression).values())
