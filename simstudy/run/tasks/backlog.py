@@ -65,7 +65,7 @@ class Backlog:
     def take(self, workers: int) -> Task | None:
         if not self.waiting:
             return None
-        seconds, known = self._task_seconds(workers), self.paces.known
+        seconds = self._task_seconds(workers)
         orders: list[Order] = []
         budget, room = seconds, FILE_ROWS
         while self.waiting and budget > 0 and room > 0 and len(orders) < MOST_ORDERS:
@@ -75,16 +75,15 @@ class Backlog:
             count, cost = room // width, 0.0
             # A lone worker may as well have everything: it hands back what it has no time for.
             if workers > 1:
-                pace = known.get(self._kind(work))
+                pace = self.paces.known.get(self._kind(work))
                 cost = pace * weight(cell) if pace else seconds / TRIAL_REPLICATIONS
                 count = min(count, int(budget / cost))
             work, rest = work.split(count + 1)
             self.put_back([rest])
             orders.append(self._order(work))
             budget, room = budget - cost * len(work.span), room - width * len(work.span)
-        paces = {order.kind: known[order.kind] for order in orders if order.kind in known}
         limit = seconds if workers == 1 else GRACE * seconds
-        return Task(self.store.folder, self.study.seed, self.study.alpha, orders, limit, paces)
+        return Task(self.store.folder, self.study.seed, self.study.alpha, orders, limit)
 
     def settle(self, receipt: Receipt) -> None:
         """Take back what a task left, and learn from what it did."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,8 +23,9 @@ from simstudy.study.spec import Cell
 
 # Users are warned of a cell in which all of this many first fits fail.
 FIRST_FITS = 8
-# The kinds of work whose kernels this process has loaded.
-_warm: set[int] = set()
+# This process's seconds for each unit of weight, by kind of work. A kind is entered when its
+# kernels are loaded, and is infinitely slow until it has been timed.
+_paces: dict[int, float] = {}
 
 
 class Order(NamedTuple):
@@ -60,8 +62,6 @@ class Task:
     alpha: float
     orders: list[Order]
     seconds: float
-    # Seconds for each unit of weight, by kind, where known.
-    paces: dict[int, float]
 
     def __call__(self) -> Receipt:
         if not (self.folder / MANIFEST).exists():
@@ -80,13 +80,12 @@ class Task:
         return receipt
 
     def _compute(self, receipt: Receipt) -> Iterator[Rows]:
-        deadline, room = time.monotonic() + self.seconds, FILE_ROWS
+        deadline, room = time.perf_counter() + self.seconds, FILE_ROWS
         for rest, cell, slots, kind in self.orders:
             width = rows_stored(cell, rest.names)
-            while rest.span and (not receipt.done or (room > 0 and time.monotonic() < deadline)):
-                began = time.monotonic()
-                pace = self.paces.get(kind) if kind in _warm else None
-                affordable = int((deadline - began) / (pace * weight(cell))) if pace else 0
+            while rest.span and (not receipt.done or (room > 0 and time.perf_counter() < deadline)):
+                began = time.perf_counter()
+                affordable = int((deadline - began) / (_paces.get(kind, inf) * weight(cell)))
                 work, rest = rest.split(max(1, min(affordable, GROUP_ROWS // width)))
                 outcomes = replicate(cell, work.names, self.seed, self.alpha, work.span)
                 stop_if_asked()
@@ -95,13 +94,13 @@ class Task:
                     reasons = _first_failures(outcomes[name], work.span.start)
                     receipt.failures += [(work.cell, name, why) for why in reasons]
                 room -= width * len(work.span)
-                seconds = time.monotonic() - began
-                if kind in _warm:
+                seconds = time.perf_counter() - began
+                if kind in _paces:
                     receipt.done.append((work, seconds))
-                    self.paces[kind] = seconds / (len(work.span) * weight(cell))
+                    _paces[kind] = seconds / (len(work.span) * weight(cell))
                 else:
                     receipt.done.append((work, None))
-                    _warm.add(kind)
+                    _paces[kind] = inf
                     deadline += seconds
             if rest.span:
                 receipt.left.append(rest)
@@ -119,12 +118,12 @@ class Rehearsal:
 
     def __call__(self) -> None:
         for work, cell, _, kind in self.orders[:: -1 if self.backwards else 1]:
-            if kind in _warm:
+            if kind in _paces:
                 continue
             models = [(name,) for name in reversed(work.names) if name in cell.models]
             for names in [*models, work.names] if self.backwards else [work.names]:
                 replicate(cell, names, self.seed, self.alpha, work.span[:1])
-            _warm.add(kind)
+            _paces[kind] = inf
 
 
 def _until_error(parts: Iterator[Rows], errors: list[BaseException]) -> Iterator[Rows]:
