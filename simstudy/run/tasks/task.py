@@ -123,6 +123,7 @@ class Rehearsal:
             models = [(name,) for name in reversed(work.names) if name in cell.models]
             for names in [*models, work.names] if self.backwards else [work.names]:
                 replicate(cell, names, self.seed, self.alpha, work.span[:1])
+                stop_if_asked()
             _paces[kind] = inf
 
 

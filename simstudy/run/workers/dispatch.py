@@ -21,6 +21,8 @@ WORTH_SPAWNING, WORTH_FORKING, WORTH_SHARING = 2.5, 0.4, 0.1
 
 
 class Workers:
+    """The pool is started when it is first worth it, and kept until `close`."""
+
     def __init__(self, cluster: Cluster, progress: Progress, client: Any = None) -> None:
         self.cluster, self.progress, self.client = cluster, progress, client
         self.is_local = cluster.name == "local" and client is None
@@ -36,7 +38,7 @@ class Workers:
         fork = can_fork() and not _has_own_methods(study)
         worth = WORTH_SHARING if self._pool else WORTH_FORKING if fork else WORTH_SPAWNING
         helpers = ExitStack()
-        listener = _CompileListener(lambda: self._compiling(source, helpers))
+        listener = _CompileListener(lambda: self._on_compile(source, study, helpers))
         with helpers, event.install_listener("numba:compile", listener):
             while self.is_local and (source.seconds_left() < worth or self.cores == 1):
                 if not (job := source.take(1)):
@@ -54,12 +56,12 @@ class Workers:
         if pool:
             pool.close()
 
-    def _compiling(self, source: Source, helpers: ExitStack) -> None:
+    def _on_compile(self, source: Source, study: Study, helpers: ExitStack) -> None:
         if self._has_compiled:
             return
         self._has_compiled = True
         self.progress.say("Compiling for this machine. It is done once, and can take a minute.")
-        if self.is_local and self.cores > 1:
+        if self.is_local and self.cores > 1 and len(study.cells[0].models) > 1:
             # It works from the last model towards ours, and we find its kernels in the cache.
             helper = helpers.enter_context(closing(Process()))
             helper.send(source.rehearsal(backwards=True))
