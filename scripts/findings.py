@@ -15,7 +15,7 @@ import pandas as pd
 
 import simstudy
 from simstudy.report.figure import GUIDE, THEME, Figure, layer, number, records
-from simstudy.study.condition.factors import as_text
+from simstudy.study.condition.scalars import as_text
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE, PLOTS, TABLES = ROOT / "docs/findings.md", ROOT / "docs/findings", ROOT / "results/findings"

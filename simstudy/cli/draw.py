@@ -11,7 +11,6 @@ import sys
 
 from simstudy.cli.settings import add_settings, study_from, take_settings
 from simstudy.cli.tables import write_table
-from simstudy.errors import located
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,17 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from simstudy.study.condition.factors import as_text
-    from simstudy.study.condition.values import scalar
-    from simstudy.study.load import MAX_REPLICATIONS, whole_between
+    own = take_settings(args, "replication", "output")
+    study = study_from(args)
+
+    from simstudy.planning.replay import replication_number
+    from simstudy.study.condition.scalars import as_settings
     from simstudy.study.replicate import draw_frame
 
-    own = take_settings(args, "replication", "output")
-    with located("replication"):
-        replication = whole_between(0, MAX_REPLICATIONS)(scalar(own.get("replication", "0")))
-    study = study_from(args)
-    cell = study.cells[0]
+    cell, replication = study.cells[0], replication_number(own.get("replication", 0))
     if len(study.cells) > 1:
-        levels = ", ".join(f"{name}={as_text(level)}" for name, level in cell.factors.items())
+        levels = as_settings(cell.factors)
         print(f"The first of {len(study.cells):,} cells: {levels}", file=sys.stderr)
     write_table(draw_frame(cell, study.seed, replication), args.output or own.get("output"))

@@ -148,7 +148,7 @@ def _residual(text: str) -> dict[str, Any]:
     if not text.lstrip().startswith("{"):
         return {"structure": text}
     from simstudy.model.keys import mapping
-    from simstudy.study.condition.values import read_text
+    from simstudy.study.condition.yaml_text import read_text
 
     with located("--residual"):
         return mapping(read_text(text))

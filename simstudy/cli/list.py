@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from simstudy.study.condition.values import read_file
+    from simstudy.study.condition.yaml_text import read_file
 
     conditions = files.options("condition")
     width = max(map(len, conditions))

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from simstudy.planning.replay import failures, replay
-    from simstudy.study.condition.values import scalar
+    from simstudy.study.condition.scalars import scalar
     from simstudy.study.own.registry import import_methods
 
     levels = {}

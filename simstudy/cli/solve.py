@@ -15,7 +15,6 @@ step=K         try only multiples of K
 
 import argparse
 import json
-from typing import Any
 
 from simstudy.cli.settings import add_settings, how_to_resume, study_from, take_settings
 
@@ -27,21 +26,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from simstudy.planning.question import KEYS, parse_question
-    from simstudy.planning.solve import find_answers
-    from simstudy.study.condition.values import scalar
-
     resume = how_to_resume("solve", args)
-    keys: dict[str, Any] = take_settings(args, *KEYS)
-    keys |= {key: scalar(keys[key]) for key in ("power", "width", "step") if key in keys}
-    if "within" in keys:
-        keys["within"] = [scalar(end.strip()) for end in keys["within"].strip("[]").split(",")]
+    keys = take_settings(args, "vary", "term", "model", "power", "width", "cost", "within", "step")
     study = study_from(args)
+
+    from simstudy.planning.answers import describe_answers
+    from simstudy.planning.question import parse_question
+    from simstudy.planning.solve import find_answers
+
     question = parse_question(keys, study)
     answers = find_answers(study, question, args.quiet, resume)
-    if args.json:
-        print(json.dumps(answers, indent=1))
-    else:
-        from simstudy.planning.answers import describe_answers
-
-        print(describe_answers(study, question, answers))
+    print(
+        json.dumps(answers, indent=1) if args.json else describe_answers(study, question, answers)
+    )

@@ -1,18 +1,80 @@
-"""The answers of `solve` as text."""
+"""The answers of `solve`: what they hold, which is the cheapest, and how they are printed."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any
 
+from simstudy.numeric.arrays import Floats
+from simstudy.planning.curve import Curve
 from simstudy.planning.question import Question
+from simstudy.planning.search import Crossing
 from simstudy.report.markup import aligned
 from simstudy.report.rounding import with_error
-from simstudy.study.condition.factors import as_text
+from simstudy.study.condition.scalars import as_text
 from simstudy.study.spec import Study
+
+# A row of the result: each factor by name, then what was found.
+Answer = dict[str, Any]
 
 NOTHING = "-"
 
 
-def describe_answers(study: Study, question: Question, answers: Sequence[Mapping[str, Any]]) -> str:
+def first_answer(curve: Curve, crossing: Crossing | None) -> Answer:
+    """What the search found, with empty places for the checks. A null effect has no crossing."""
+    question, measure = curve.question, curve.question.measure
+    empty = ["lower", "upper", measure, f"{measure}_mcse", "usable", "replications"]
+    empty += ["type_i_error", "type_i_error_mcse"] * bool(question.power)
+    answer: Answer = {key: curve.others.get(key) for key in (*curve.study.factors, *empty)}
+    answer |= {"model": question.model, "term": question.term, "status": "unreachable"}
+    if crossing is None:
+        return answer | {"reason": "the null hypothesis is true, so there is nothing to detect"}
+    if not crossing.found:
+        return answer | {"reason": _why_not(curve, crossing.answer)}
+    ends = [end and curve.level(end) for end in (crossing.lower, crossing.upper)]
+    answer[question.vary] = curve.level(crossing.answer)
+    answer["lower"], answer["upper"] = ends[:: curve.sign]
+    at_least = "the least value searched meets the target" if crossing.lower is None else ""
+    return answer | {"status": "solved", "reason": at_least}
+
+
+def _why_not(curve: Curve, best: float) -> str:
+    measure, measured = curve.question.measure, curve.search.scores[best].measured
+    tried = f"with {curve.question.vary} up to {curve.level(max(curve.search.scores))}"
+    if math.isnan(measured):
+        return f"{tried}, most fits give no {measure}: try `simstudy run`"
+    return f"{tried}, the best {measure} is about {measured:.3g}, at {curve.level(best)}"
+
+
+def add_mean(answer: Answer, name: str, values: Floats) -> None:
+    if len(values) > 1:
+        answer[name] = float(values.mean())
+        answer[f"{name}_mcse"] = float(values.std()) / math.sqrt(len(values))
+
+
+def flag(answer: Answer, status: str | None, reason: str) -> None:
+    answer["status"] = status or answer["status"]
+    answer["reason"] = "; ".join(filter(None, [answer["reason"], reason]))
+
+
+def cheapest(answers: dict[Curve, Answer], question: Question) -> dict[Curve, Answer]:
+    """Of the answers that differ only in the factors to choose, the one that costs least."""
+    rivals: dict[tuple[Any, ...], list[Curve]] = {}
+    for curve, answer in answers.items():
+        fixed = tuple(level for name, level in curve.others.items() if name not in question.chosen)
+        rivals.setdefault(fixed, []).append(curve)
+        levels = {name: answer[name] for name in curve.study.factors}
+        answer["total_cost"] = question.cost_of(levels) if answer["status"] == "solved" else None
+    kept, shown = {}, (question.vary, *question.chosen, "total_cost")
+    for curves in rivals.values():
+        priced = [curve for curve in curves if answers[curve]["status"] == "solved"]
+        best = min(priced, key=lambda curve: answers[curve]["total_cost"], default=curves[-1])
+        kept[best] = answers[best]
+        if question.chosen:
+            kept[best]["designs"] = [{key: answers[c][key] for key in shown} for c in priced]
+    return kept
+
+
+def describe_answers(study: Study, question: Question, answers: Sequence[Answer]) -> str:
     vary = question.vary
     shown = [name for name, levels in study.factors.items() if name != vary and len(levels) > 1]
     measures = {question.measure: f"fresh {question.measure}"}
@@ -50,10 +112,10 @@ def _text(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else as_text(value)
 
 
-def _interval(answer: Mapping[str, Any]) -> str:
+def _interval(answer: Answer) -> str:
     ends = answer["lower"], answer["upper"]
     return NOTHING if None in ends else " to ".join(map(_text, ends))
 
 
-def _measured(answer: Mapping[str, Any], name: str) -> str:
+def _measured(answer: Answer, name: str) -> str:
     return NOTHING if answer[name] is None else with_error(answer[name], answer[f"{name}_mcse"])

@@ -1,8 +1,6 @@
 """The cells along the varied factor, for one setting of the others."""
 
-import json
 import math
-import re
 import statistics
 
 from simstudy.errors import InputError
@@ -11,7 +9,9 @@ from simstudy.model.spec import ModelSpec
 from simstudy.planning.question import Question
 from simstudy.planning.search import Axis, Search
 from simstudy.study.cells import build_cells
-from simstudy.study.spec import Cell, Level, Study
+from simstudy.study.condition.references import mentioned
+from simstudy.study.condition.scalars import Level
+from simstudy.study.spec import Cell, Study
 
 # Unless `within` says otherwise, a size goes up to this many rows, and an effect this many fold.
 MOST_ROWS, MOST_FOLD = 100_000, 1024
@@ -30,17 +30,24 @@ class Curve:
         levels = [float(level) for level in study.factors[question.vary]]
         self.sign = -1 if max(levels) <= 0 and min(levels) < 0 else 1
         self.is_size = bool(question.step) or _is_size(study, question.vary)
-        self._cells: dict[float, Cell | InputError] = {}
+        self._cells: dict[float, Cell] = {}
         start = statistics.median_low([abs(level) for level in levels if level] or [0.1])
-        self.search = Search(self._axis(start), self.effort)
+        self.search = Search(self._axis(start), self.effort, question.floor, question.glance)
 
     def level(self, value: float) -> Level:
         return int(value) if self.is_size else self.sign * float(value)
 
+    def levels(self, value: float) -> dict[str, Level]:
+        return {name: self.others.get(name, self.level(value)) for name in self.study.factors}
+
     def cell(self, value: float) -> Cell:
-        if not self._is_valid(value):
-            raise self._cells[value]  # type: ignore[misc]
-        return self._cells[value]  # type: ignore[return-value]
+        if value not in self._cells:
+            study, question, levels = self.study, self.question, self.levels(value)
+            [cell] = build_cells(study.condition, [levels], study.seed, study.alpha)
+            if question.term not in cell.truths[question.outcome]:
+                raise InputError(f"the model has no term '{question.term}' at {levels}")
+            self._cells[value] = cell
+        return self._cells[value]
 
     def effort(self, value: float) -> int:
         """It depends on the model and the size, and never on how fast this machine is."""
@@ -48,9 +55,8 @@ class Curve:
             rate = self.question.power or 0.5
             return math.ceil(rate * (1 - rate) / self.study.precision**2)
         cell = self.cell(min(self.search.scores, key=lambda tried: abs(tried - value)))
-        cost = sum(map(_row_cost, cell.models.values())) + SLOW * (
-            not isinstance(cell.data, DataSpec)
-        )
+        cost = sum(map(_row_cost, cell.models.values()))
+        cost += 0 if isinstance(cell.data, DataSpec) else SLOW
         return int(min(max(ROW_BUDGET / (cell.data.expected_rows * cost), FEWEST), MOST))
 
     def is_null(self) -> bool:
@@ -60,18 +66,11 @@ class Curve:
         return all(self.cell(x).truths[question.outcome][question.term].null for x in values)
 
     def _is_valid(self, value: float) -> bool:
-        if value not in self._cells:
-            study, question = self.study, self.question
-            levels = {**self.others, question.vary: self.level(value)}
-            ordered = {name: levels[name] for name in study.factors}
-            try:
-                [cell] = build_cells(study.condition, [ordered], study.seed, study.alpha)
-                if question.term not in cell.truths[question.outcome]:
-                    raise InputError(f"the model has no term '{question.term}' at {levels}")
-                self._cells[value] = cell
-            except InputError as error:
-                self._cells[value] = error
-        return isinstance(self._cells[value], Cell)
+        try:
+            self.cell(value)
+        except InputError:
+            return False
+        return True
 
     def _axis(self, start: float) -> Axis:
         step, least, most = None, start / MOST_FOLD, start * MOST_FOLD
@@ -92,16 +91,12 @@ class Curve:
 
 def _is_size(study: Study, factor: str) -> bool:
     """Whether it counts units. For a user's own generator: whether it is whole and no truth."""
-    data = study.condition["data"]
+    data, levels = study.condition["data"], study.factors[factor]
     if "generator" in data:
-        is_whole = isinstance(study.factors[factor][0], int)
-        return is_whole and not _mentions(list((data.get("truth") or {}).values()), factor)
-    is_whole = all(float(level).is_integer() for level in study.factors[factor])
-    return is_whole and _mentions(list(data["units"].values()), factor)
-
-
-def _mentions(values: list[object], name: str) -> bool:
-    return name in re.findall(r"\w+", json.dumps(values, ensure_ascii=False))
+        truths = list((data.get("truth") or {}).values())
+        return isinstance(levels[0], int) and not mentioned([factor], truths)
+    is_whole = all(float(level).is_integer() for level in levels)
+    return is_whole and bool(mentioned([factor], list(data["units"].values())))
 
 
 def _row_cost(model: object) -> int:

@@ -4,7 +4,6 @@ import math
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -14,21 +13,19 @@ from simstudy.run.tasks.work import rows_stored, weight
 from simstudy.store.columns import Rows
 from simstudy.store.files import write_file
 from simstudy.store.manifest import Slot
-from simstudy.study.replicate import replicate
+from simstudy.study.replicate import batch_size, replicate
 from simstudy.study.spec import Cell, Study
 
 MOST_TRIED = 8
-# A cell is timed on a batch that takes at least this long, or on all its replications.
-TRIAL_SECONDS = 0.1
+# A cell is timed on a batch that takes at least this long, or on one as large as a run's.
+TRIAL_SECONDS = 0.05
 
 
-class Forecast(NamedTuple):
-    core_seconds: float
-    disk_bytes: float
+def forecast(study: Study, replications: int) -> tuple[float, float]:
+    """Seconds on one core, and bytes.
 
-
-def forecast(study: Study, replications: int) -> Forecast:
-    """Cells are taken evenly from the smallest to the largest; each stands for its neighbours."""
+    Cells are taken evenly from the smallest to the largest; each stands for its neighbours.
+    """
     order = sorted(range(len(study.cells)), key=lambda index: weight(study.cells[index]))
     slots, seconds, size = manifest_of(study).slots, 0.0, 0.0
     rng = np.random.default_rng(0)
@@ -40,7 +37,7 @@ def forecast(study: Study, replications: int) -> Forecast:
             each, bytes_each = _try(study, tried, slots[index], replications)
         seconds += each * sum(map(weight, cells)) / weight(tried)
         size += bytes_each * sum(map(_rows, cells)) / _rows(tried)
-    return Forecast(seconds * replications, size * replications)
+    return seconds * replications, size * replications
 
 
 def _rows(cell: Cell) -> int:
@@ -49,17 +46,17 @@ def _rows(cell: Cell) -> int:
 
 def _try(study: Study, cell: Cell, slots: dict[str, Slot], most: int) -> tuple[float, float]:
     """The seconds and the bytes of one replication."""
-    # This one loads, or compiles, the kernels.
+    # A first batch loads, or compiles, the kernels.
     replicate(cell, list(cell.keys), study.seed, study.alpha, range(1))
-    count, seconds = 0, 0.0
+    count, most = 1, min(most, batch_size(cell))
+    while True:
+        began = time.process_time()
+        outcomes = replicate(cell, list(cell.keys), study.seed, study.alpha, range(count))
+        seconds = max(time.process_time() - began, 1e-6)
+        if seconds >= TRIAL_SECONDS or count == most:
+            break
+        count = min(math.ceil(count * max(2 * TRIAL_SECONDS / seconds, 2)), most)
     with tempfile.TemporaryDirectory() as folder:
-        while seconds < TRIAL_SECONDS and count < most:
-            count = min(
-                math.ceil(count * min(1.5 * TRIAL_SECONDS / seconds, 50)) if count else 2, most
-            )
-            began = time.process_time()
-            outcomes = replicate(cell, list(cell.keys), study.seed, study.alpha, range(count))
-            seconds = max(time.process_time() - began, 1e-6)
         parts = [Rows(slots[name], 0, outcome) for name, outcome in outcomes.items()]
         size = write_file(Path(folder), parts).path.stat().st_size
     # A file of few rows is mostly its footer, so take no more than six numbers a row.

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from simstudy.errors import InputError
 from simstudy.generate.spec import DataSpec
-from simstudy.model.naming import find_name
 from simstudy.model.parameters import Kind
+from simstudy.model.spelling import find_name
 from simstudy.planning.question import Question
 from simstudy.study.cells import build_cells
-from simstudy.study.own.fitter import OwnModel
+from simstudy.study.models import spec_of
 from simstudy.study.spec import Cell, Study
 
 
@@ -43,7 +43,11 @@ def null_of(study: Study, cell: Cell, question: Question) -> Null | None:
     truth = cell.data.truth
     # Under another family or outcome a term has no truth, yet no effect is still no effect.
     same_name = find_name(question.term, truth)
-    if same_name and "Intercept" not in same_name and _on_another_scale(cell, question.model):
+    fitted, true = spec_of(cell.models[question.model]), cell.data.model
+    on_another_scale = fitted and (
+        fitted.family != true.family or fitted.formula.outcome != true.formula.outcome
+    )
+    if same_name and "Intercept" not in same_name and on_another_scale:
         return changed([same_name])
     effects = [
         parameter.name
@@ -60,14 +64,6 @@ def null_of(study: Study, cell: Cell, question: Question) -> Null | None:
         if holds(changed(fewer := [other for other in effects if other != name])):
             effects = fewer
     return changed(effects)
-
-
-def _on_another_scale(cell: Cell, name: str) -> bool:
-    model = cell.models[name]
-    spec = model.spec if isinstance(model, OwnModel) else model
-    assert isinstance(cell.data, DataSpec)
-    true = cell.data.model
-    return bool(spec and (spec.family, spec.formula.outcome) != (true.family, true.formula.outcome))
 
 
 def _with_zeros(condition: Mapping[str, Any], names: Collection[str]) -> Mapping[str, Any]:

@@ -9,7 +9,6 @@ import pandas as pd
 from simstudy.generate.draw import draw
 from simstudy.generate.spec import DataSpec
 from simstudy.model.frames import to_batch
-from simstudy.model.spec import ModelSpec
 from simstudy.planning.forecast import forecast
 from simstudy.planning.implied import implied
 from simstudy.report.data_plots import picture
@@ -18,8 +17,9 @@ from simstudy.report.markup import aligned, one_line
 from simstudy.report.words import counted
 from simstudy.run.cluster import parse_cluster
 from simstudy.run.workers.local import allowed_cores
-from simstudy.study.condition.factors import as_text
+from simstudy.study.condition.scalars import as_text
 from simstudy.study.load import Condition, load_study
+from simstudy.study.models import spec_of
 from simstudy.study.own.fitter import OwnModel
 from simstudy.study.replicate import draw_frame
 from simstudy.study.spec import Study
@@ -114,6 +114,7 @@ def plan(condition: Condition, **settings: Any) -> Plan:
 
 
 def plan_study(study: Study) -> Plan:
+    # A bad cluster setting is refused before the trial, not when the plan is printed.
     parse_cluster(study.cluster)
     cells = [study.cells[index] for index in evenly(len(study.cells), MOST_CELLS)]
     rows = [{**c.factors, **{_beside(k, study): v for k, v in implied(c).items()}} for c in cells]
@@ -135,10 +136,8 @@ def _figure(study: Study) -> Figure | None:
     cell = study.cells[0]
     if isinstance(cell.data, DataSpec):
         return picture(cell.data.model, draw(cell.data, study.seed, range(1)))
-    for model in cell.models.values():
-        if spec := model if isinstance(model, ModelSpec) else model.spec:
-            return picture(spec, to_batch(draw_frame(cell, study.seed, 0), spec))
-    return None
+    spec = next(filter(None, map(spec_of, cell.models.values())), None)
+    return picture(spec, to_batch(draw_frame(cell, study.seed, 0), spec)) if spec else None
 
 
 def _listed(values: Any) -> str:

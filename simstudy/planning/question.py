@@ -12,13 +12,14 @@ from simstudy.errors import InputError, located, unknown
 from simstudy.infer.outcome import Outcome
 from simstudy.model.constants import constant
 from simstudy.model.keys import mapping, read
-from simstudy.model.naming import match_name
-from simstudy.planning.search import Score
-from simstudy.study.load import fraction_below, whole_between
-from simstudy.study.spec import UNTESTED, Cell, Level, Study
+from simstudy.model.spelling import match_name
+from simstudy.planning.search import LONG_LOOK, Score
+from simstudy.study.condition.scalars import Level, fraction_below, unquoted, whole_between
+from simstudy.study.condition.yaml_text import plain
+from simstudy.study.spec import UNTESTED, Cell, Study
 
-KEYS = ("vary", "term", "model", "power", "width", "cost", "within", "step")
-_probit = statistics.NormalDist().inv_cdf
+_NORMAL = statistics.NormalDist()
+_probit = _NORMAL.inv_cdf
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,14 @@ class Question:
         return "power" if self.power else "width"
 
     @property
-    def target(self) -> float:
-        return self.power or self.width or math.nan
+    def floor(self) -> float:
+        """The score of a test that has no power."""
+        return _probit(self.alpha) - _probit(self.power) if self.power else -math.inf
+
+    @property
+    def glance(self) -> int:
+        """Enough replications to show that a power is surely above the target."""
+        return int(np.clip(round(20 / (1 - (self.power or 0))), 100, LONG_LOOK))
 
     def values(self, outcome: Outcome, measure: str) -> np.ndarray:
         """For each usable replication, whether it rejects or how wide its interval is."""
@@ -60,15 +67,14 @@ class Question:
         values = self.values(outcome, self.measure)
         count, mean = len(values), float(values.mean()) if len(values) else math.nan
         if count < max(len(outcome.status) / 2, 2):
-            return Score(-30.0 if self.width else -3.0, 1.0, math.nan)
+            return Score(-30.0 if self.width else -3.0, 0.5, math.nan)
         if self.width:
             # Widths vary little, so a large step is a small one, and the search stays close.
             error = float(values.std(ddof=1)) / (mean * math.sqrt(count)) if mean else 0.0
             return Score(10 * math.log(self.width / max(mean, 1e-300)), max(10 * error, 1e-6), mean)
         rate = (values.sum() + 0.5) / (count + 1)
-        density = statistics.NormalDist().pdf(_probit(rate))
-        error = math.sqrt(rate * (1 - rate) / count) / density
-        return Score(_probit(rate) - _probit(self.target), error, mean)
+        error = math.sqrt(rate * (1 - rate) / count) / _NORMAL.pdf(_probit(rate))
+        return Score(_probit(rate) - _probit(self.power or 0), error, mean)
 
     def cost_of(self, factors: Mapping[str, Level]) -> float:
         with located("cost"):
@@ -76,7 +82,8 @@ class Question:
 
 
 def parse_question(keys: Mapping[str, Any], study: Study) -> Question:
-    keys = mapping(keys, KEYS)
+    """The values may be text, as the command line has them."""
+    keys = mapping(plain(keys))
     for key, example in (("vary", "vary=subjects"), ("term", "term=group")):
         if key not in keys:
             raise InputError(f"`{key}` is missing, as in {example}")
@@ -95,7 +102,6 @@ def parse_question(keys: Mapping[str, Any], study: Study) -> Question:
         raise InputError(
             f"'{term}' has no test: add a `compare` entry to `tests` and name that, or give `width`"
         )
-    within, step = read(keys, "within", _range), read(keys, "step", whole_between(1, 10**6))
     question = Question(
         vary,
         tuple(chosen),
@@ -105,8 +111,8 @@ def parse_question(keys: Mapping[str, Any], study: Study) -> Question:
         power,
         width,
         keys.get("cost"),
-        within,
-        step,
+        read(keys, "within", _range),
+        read(keys, "step", whole_between(1, 10**6)),
         study.alpha,
     )
     if question.cost is not None:
@@ -142,13 +148,16 @@ def _find_term(keys: Mapping[str, Any], cell: Cell) -> tuple[str, str, str]:
 
 
 def _positive(value: Any) -> float:
+    value = unquoted(value)
     if type(value) not in (int, float) or not 0 < value < math.inf:
         raise InputError(f"expected a number above 0, not {value!r}")
     return value
 
 
 def _range(value: Any) -> tuple[float, float]:
-    if not isinstance(value, list | tuple) or len(value) != 2:
+    """A negative effect is searched by its size."""
+    ends = value.strip("[]").split(",") if isinstance(value, str) else value
+    if not isinstance(ends, list) or len(ends) != 2:
         raise InputError(f"expected the least and the most, as in within=10,500, not {value!r}")
-    least, most = sorted(_positive(abs(end) if type(end) in (int, float) else end) for end in value)
+    least, most = sorted(_positive(str(end).strip().removeprefix("-")) for end in ends)
     return least, most

@@ -13,13 +13,12 @@ from simstudy.fit.result import STATUSES
 from simstudy.infer.outcome import MEASURES, Outcome
 from simstudy.store.reader import Store, open_store
 from simstudy.study.cells import build_cells
-from simstudy.study.condition.factors import as_text
-from simstudy.study.load import MAX_REPLICATIONS, Condition, load_study, whole_between
+from simstudy.study.condition.scalars import Level, as_settings, as_text, whole_between
+from simstudy.study.condition.yaml_text import plain
+from simstudy.study.load import Condition, load_study
 from simstudy.study.replicate import draw_frame, replicate
-from simstudy.study.spec import Cell, Level
+from simstudy.study.spec import MAX_REPLICATIONS, Cell
 from simstudy.version import NUMERICS
-
-_check_replication = whole_between(0, MAX_REPLICATIONS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,7 +34,7 @@ class Replay:
     matches: bool | None
 
     def __repr__(self) -> str:
-        title = ", ".join([f"replication={self.replication}", *_levels(self.factors)])
+        title = as_settings({"replication": self.replication, **self.factors})
         verdict = {
             True: "These equal the stored results.",
             False: "These differ from the stored results, as they may on another machine.",
@@ -48,23 +47,17 @@ class Replay:
 def draw(condition: Condition, replication: int = 0, **settings: Any) -> pd.DataFrame:
     """One data set of a condition's first cell. Choose another with `factors={"subjects": 50}`."""
     study = load_study(condition, settings)
-    with located("replication"):
-        replication = _check_replication(replication)
-    return draw_frame(study.cells[0], study.seed, replication)
+    return draw_frame(study.cells[0], study.seed, replication_number(replication))
 
 
 def replay(folder: Path | str, replication: int, /, **levels: Level) -> Replay:
     """Draw and fit one replication of a run again. Keywords give the levels of its cell."""
-    store = open_store(folder)
-    with located("replication"):
-        replication = _check_replication(np.asarray(replication).tolist())
+    store, replication = open_store(folder), replication_number(replication)
     index, *others = _select(store, levels)
     if others:
         cells = [store.record["cells"][i]["factors"] for i in (index, *others)]
         open_ = {k: v for k, v in cells[0].items() if any(cell[k] != v for cell in cells)}
-        raise InputError(
-            f"{len(cells):,} cells match: choose one, as in {' '.join(_levels(open_))}"
-        )
+        raise InputError(f"{len(cells):,} cells match: choose one, as in {as_settings(open_, ' ')}")
     cell, record = _rebuild(store, index), store.record
     window = range(replication, replication + 1)
     outcomes = replicate(cell, list(cell.keys), record["seed"], record["alpha"], window)
@@ -100,12 +93,17 @@ def failures(folder: Path | str, /, **levels: Level) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
+def replication_number(value: Any) -> int:
+    with located("replication"):
+        return whole_between(0, MAX_REPLICATIONS)(plain(value))
+
+
 def _select(store: Store, levels: Mapping[str, Any]) -> Sequence[int]:
     factors, wanted = store.record["factors"], {}
     for name, level in levels.items():
         if name not in factors:
             raise unknown("factor", name, factors)
-        wanted[name] = as_text(np.asarray(level).tolist())
+        wanted[name] = as_text(plain(level))
         if wanted[name] not in map(as_text, factors[name]):
             raise unknown(f"level of {name}", wanted[name], map(as_text, factors[name]))
     found = [
@@ -114,7 +112,7 @@ def _select(store: Store, levels: Mapping[str, Any]) -> Sequence[int]:
         if all(as_text(cell["factors"][name]) == level for name, level in wanted.items())
     ]
     if not found:
-        raise InputError(f"no cell has {', '.join(_levels(wanted))}")
+        raise InputError(f"no cell has {as_settings(wanted)}")
     return found
 
 
@@ -144,7 +142,3 @@ def _are_equal(first: Outcome, second: Outcome) -> bool:
         np.array_equal(getattr(first, field), getattr(second, field), equal_nan=True)
         for field in (*MEASURES, "status")
     )
-
-
-def _levels(factors: Mapping[str, Any]) -> list[str]:
-    return [f"{name}={as_text(level)}" for name, level in factors.items()]

@@ -1,8 +1,8 @@
 """Finds where a noisy, rising function of a positive number crosses 0.
 
-It brackets the crossing with few replications, then spends the rest close to it, where a straight
-line is a good fit. Each step depends on the results alone, so a search that is run again retraces
-its steps and finds them on disk.
+It brackets the crossing with few replications, then spends the rest at the place where a straight
+line through the scores puts it. Each step depends on the results alone, so a search that is run
+again retraces its steps and finds them on disk.
 """
 
 import math
@@ -12,14 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-GLANCE = 100
-# The most replications that decide whether the target is met at an end of the range.
-LONGEST_LOOK = 1600
+# So many replications, or the effort if that is more, may decide whether an end meets the target.
+LONG_LOOK = 6400
 # A score this many standard errors from 0 is taken to be on that side of it.
-SURE = 2.5
-# The search gives up where this many doublings gain less than this score.
-FLAT_DOUBLINGS, FLAT_GAIN = 4, 0.3
-MOST_ROUNDS = 10
+SURE, BEYOND_DOUBT = 2.5, 4.0
+# A score has levelled off if this many doublings gain less than this.
+FLAT_DOUBLINGS, FLAT_GAIN = 5, 0.3
+# Replications count towards the effort where both the score and the log value are this close.
+NEAR = 0.2
+# A score departs from a straight line by about these multiples of distance x score and distance^2.
+BEND, CURVE = 0.4, 0.1
+MOST_ROUNDS = 16
 Z95 = 1.959964
 
 
@@ -31,14 +34,19 @@ class Score(NamedTuple):
     # What was measured: a power or a width.
     measured: float
 
+    @property
+    def z(self) -> float:
+        return self.value / self.se
+
 
 class Crossing(NamedTuple):
     """`answer` is the least value that meets the target, if `found`; else the best one tried."""
 
     found: bool
     answer: float
-    lower: float = math.nan
-    upper: float = math.nan
+    # The ends of its 95% interval, where the search has found them.
+    lower: float | None = None
+    upper: float | None = None
 
 
 @dataclass
@@ -69,20 +77,6 @@ class Axis:
         self.least, self.most = (self.least, valid) if wanted > valid else (valid, self.most)
         return valid
 
-    def straighten(self, value: float) -> float:
-        """A test statistic grows with an effect, and with the square root of a size."""
-        return math.sqrt(value) if self.step else value
-
-    def bend(self, place: float) -> float:
-        return max(place, 0) ** 2 if self.step else place
-
-
-class _Line(NamedTuple):
-    root: float
-    slope: float
-    # Of the root.
-    se: float
-
 
 @dataclass
 class Search:
@@ -91,112 +85,96 @@ class Search:
     axis: Axis
     # The replications to spend near a value.
     effort: Callable[[float], int]
+    # The score of a test that has no power.
+    floor: float = -math.inf
+    # The replications of a first look.
+    glance: int = 100
+    # By value, the replications so far, and what they show.
     wanted: dict[float, int] = field(default_factory=dict)
     scores: dict[float, Score] = field(default_factory=dict)
 
     def run(self) -> Generator[None, None, Crossing]:
-        self.wanted[self.axis.start] = GLANCE
-        yield
-        above = yield from self._walk(+1)
-        if self.scores[above].value < 0:
-            return Crossing(False, max(self.scores, key=lambda x: self.scores[x].value))
-        below = yield from self._walk(-1)
-        if self.scores[below].value >= 0:
+        scores = self.scores
+        above = yield from self._walk(self.axis.start, +1)
+        if scores[above].value < 0:
+            return Crossing(False, max(scores, key=lambda x: scores[x].value - SURE * scores[x].se))
+        start = max((x for x in scores if scores[x].z < -SURE), default=self.axis.start)
+        below = yield from self._walk(start, -1)
+        if scores[below].value >= 0:
             return Crossing(True, below, upper=below)
         return (yield from self._refine(below, above))
 
-    def _is_past(self, value: float, side: int) -> bool:
-        return side * self.scores[value].value > SURE * self.scores[value].se
-
-    def _walk(self, side: int) -> Generator[None, None, float]:
-        """Double or halve to the nearest value that is surely on this side of the target."""
-        path = [self.axis.start if side > 0 else self._below_the_sure()]
-        while not self._is_past(path[-1], side):
-            value = self.axis.toward(path[-1], path[-1] * 2.0**side)
-            if value == path[-1] or (side > 0 and self._is_flat(path)):
-                break
-            path.append(value)
-            if value not in self.wanted:
-                self.wanted[value] = GLANCE
-                yield
-        end = path[-1]
-        while not (self._is_past(end, 1) or self._is_past(end, -1)):
-            if self.wanted[end] >= LONGEST_LOOK:
-                break
-            self.wanted[end] *= 4
+    def _look(self, value: float, count: int) -> Generator[None, None, Score]:
+        if count > self.wanted.get(value, 0):
+            self.wanted[value] = count
             yield
-        return end
+        return self.scores[value]
 
-    def _below_the_sure(self) -> float:
-        below = [value for value in self.scores if self._is_past(value, -1)]
-        return max(below, default=self.axis.start)
+    def _walk(self, value: float, side: int) -> Generator[None, None, float]:
+        """Double or halve until the score is surely on this side of 0, or will not get there."""
+        path = [value]
+        while side * (yield from self._look(value, self.glance)).z <= SURE:
+            following = self.axis.toward(value, value * 2.0**side)
+            if following == value or (side > 0 and (yield from self._has_levelled_off(path))):
+                break
+            path.append(value := following)
+        # At an end, the sign of this one score decides the answer.
+        most = max(self.effort(value), LONG_LOOK)
+        while -BEYOND_DOUBT < side * self.scores[value].z <= SURE and self.wanted[value] < most:
+            yield from self._look(value, min(4 * self.wanted[value], most))
+        return value
 
-    def _is_flat(self, path: list[float]) -> bool:
-        """Whether the score has levelled off, rather than not yet left the test's size."""
+    def _has_levelled_off(self, path: list[float]) -> Generator[None, None, bool]:
+        """Power is also flat before it leaves the test's size, so it must first have risen."""
         if len(path) <= FLAT_DOUBLINGS:
             return False
-        first, last = self.scores[path[-1 - FLAT_DOUBLINGS]], self.scores[path[-1]]
-        return last.value - first.value < FLAT_GAIN and first.value > -1.7
+        earlier, last = path[-1 - FLAT_DOUBLINGS], self.scores[path[-1]]
+        if last.value - self.scores[earlier].value > FLAT_GAIN:
+            return False
+        # These two are the small ones, so a closer look costs little.
+        first = yield from self._look(path[0], 4 * self.glance)
+        then = yield from self._look(earlier, 4 * self.glance)
+        rise = then.value - max(first.value, self.floor)
+        has_risen = rise > BEYOND_DOUBT * math.hypot(first.se, then.se)
+        return has_risen and last.value - then.value < FLAT_GAIN
 
     def _refine(self, below: float, above: float) -> Generator[None, None, Crossing]:
-        axis = self.axis
+        axis, scores = self.axis, self.scores
         ends = axis.toward(below, below / 2), axis.toward(above, above * 2)
-        line = self._fit([x for x in self.scores if below <= x <= above], ends)
-        # As close to the root as the noise allows, since the curve bends.
-        close = min(0.25, 12 / math.sqrt(self.effort(axis.bend(line.root))))
-        rounds = [(0.4, 0.08), (close, 0.22), (close, 0.7)]
-        for attempt in range(MOST_ROUNDS):
-            reach, share = rounds[0]
-            points = self._around(line, reach, ends)
-            spend = max(share * self.effort(axis.bend(line.root)), 4 * GLANCE)
-            for value in points:
-                self.wanted[value] = self.wanted.get(value, 0) + math.ceil(spend / 2)
-            yield
-            margin = (points[1] - points[0]) / 3
-            near = [x for x in self.scores if points[0] - margin <= x <= points[1] + margin]
-            line = self._fit(near, ends, line.slope)
-            # A round that missed the root is played again around its new place.
-            hit = points[0] <= round(axis.bend(line.root), 9) <= points[1]
-            if hit or (len(rounds) > 1 and attempt >= MOST_ROUNDS // 3):
-                del rounds[0]
-            if not rounds:
+        root = min((x for x in scores if below <= x <= above), key=lambda x: abs(scores[x].value))
+        for _ in range(MOST_ROUNDS):
+            lower, root, upper = self._estimate(root, ends)
+            lower, answer, upper = (axis.snap(x, math.ceil) for x in (lower, root, upper))
+            near = [x for x in scores if max(abs(scores[x].value), abs(math.log(x / root))) < NEAR]
+            spent = sum(self.wanted[x] for x in near)
+            left = max(self.effort(root), 4 * self.glance) - spent
+            if left < self.glance or lower == upper:
                 break
-        lower, answer, upper = (
-            axis.snap(axis.bend(line.root + errors * line.se), math.ceil)
-            for errors in (-Z95, 0, Z95)
-        )
-        return Crossing(True, answer, lower, upper)
+            # Each round is larger than the last, as the place for it is better known.
+            count = min(left, max(3 * spent, 4 * self.glance))
+            for value in (axis.snap(root, math.floor), answer):
+                self.wanted[value] = self.wanted.get(value, 0) + math.ceil(count / 2)
+            yield
+        is_open = upper == ends[1] and scores[above].z <= SURE
+        return Crossing(True, answer, lower, None if is_open else upper)
 
-    def _around(self, line: _Line, reach: float, ends: tuple[float, float]) -> list[float]:
-        """A value on each side of the root, whose scores should be about `reach` from 0."""
-        gap = min(reach / line.slope, line.root / 8)
-        sides = ((-gap, math.floor), (gap, math.ceil))
-        values = (self.axis.snap(self.axis.bend(line.root + move), way) for move, way in sides)
-        return [min(max(value, ends[0]), ends[1]) for value in values]
-
-    def _bracket(self, ends: tuple[float, float]) -> list[float]:
-        """The nearest places that are beyond all doubt below and above the target."""
-        sure = {x: score.value / score.se for x, score in self.scores.items()}
-        above = min((x for x in sure if sure[x] > 2 * SURE), default=ends[1])
-        below = max((x for x in sure if sure[x] < -2 * SURE and x < above), default=ends[0])
-        return [self.axis.straighten(below), self.axis.straighten(above)]
-
-    def _fit(self, values: list[float], ends: tuple[float, float], slope: float = 0) -> _Line:
-        """Weighted least squares. A slope in doubt may lower the one given, but not raise it."""
-        places = np.array([self.axis.straighten(value) for value in values])
-        scores, errors, _ = np.array([self.scores[value] for value in values]).T
-        weights = errors**-2.0
+    def _estimate(self, near: float, ends: tuple[float, float]) -> tuple[float, float, float]:
+        """The root between the ends of its interval (Fieller's), from a line in the log value."""
+        places = np.log(np.array(list(self.scores)) / near)
+        scores, errors, _ = np.array(list(self.scores.values())).T
+        # The curve bends, so distant scores count for little, however precise they are.
+        weights = 1 / (errors**2 + (BEND * places * scores) ** 2 + (CURVE * places**2) ** 2)
         centre, level = np.average(places, weights=weights), np.average(scores, weights=weights)
         spread = weights @ (places - centre) ** 2
-        fitted = weights @ ((places - centre) * scores) / spread if spread else 0.0
-        if fitted * math.sqrt(spread) > SURE or not slope:
-            slope = fitted
-        elif spread:
-            slope = min(slope, fitted + spread**-0.5)
-        slope = max(slope, 0.05 / centre)
-        root = np.clip(centre - level / slope, 0.7 * places.min(), 1.3 * places.max())
-        below, above = self._bracket(ends)
-        if not below < root < above:
-            root = (below + above) / 2
-        variance = 1 / weights.sum() + ((root - centre) ** 2 / spread if spread else 0)
-        return _Line(float(root), float(slope), math.sqrt(variance) / slope)
+        slope = weights @ ((places - centre) * scores) / spread
+
+        above = min((x for x, s in self.scores.items() if s.z > BEYOND_DOUBT), default=ends[1])
+        short = (x for x, s in self.scores.items() if s.z < -BEYOND_DOUBT and x < above)
+        values = np.geomspace(max(short, default=ends[0]), above, 1000)[1:-1]
+        offsets = np.log(values / near) - centre
+        z = (level + slope * offsets) / np.sqrt(1 / weights.sum() + offsets**2 / spread)
+        if not z[0] < 0 < z[-1]:
+            # The line does not fit, as at a jump: halve the range.
+            return float(values[0]), float(np.median(values)), float(values[-1])
+        lower, root, upper = np.interp([-Z95, 0, Z95], np.maximum.accumulate(z), values).tolist()
+        return lower, root, upper

@@ -2,13 +2,15 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from simstudy.errors import InputError
 from simstudy.generate.random import digest
 from simstudy.infer.outcome import Outcome, join
+from simstudy.numeric.arrays import Floats
+from simstudy.planning.answers import Answer, add_mean, cheapest, first_answer, flag
 from simstudy.planning.curve import Curve
 from simstudy.planning.null import null_of
 from simstudy.planning.question import Question, parse_question
@@ -30,8 +32,6 @@ if TYPE_CHECKING:
 CONTRADICTS = 3.0
 # Type I error is inflated if it is surely (one-sided, 1%) above alpha, and by a tenth or more.
 SURELY_ABOVE, INFLATED = 2.33, 1.1
-
-Answer = dict[str, Any]
 
 
 def solve(
@@ -68,6 +68,7 @@ def solve(
 def find_answers(
     study: Study, question: Question, quiet: bool, how_to_resume: str, client: Any = None
 ) -> list[Answer]:
+    """One for each combination of the factors that are neither solved for nor chosen by cost."""
     cluster = parse_cluster(study.cluster)
     if cluster.array or cluster.shard or cluster.dry_run:
         raise InputError("a search goes step by step: leave out cluster.array, shard and dry_run")
@@ -81,11 +82,13 @@ def find_answers(
     ):
         solver = _Solver(study, question, engine, progress)
         crossings = solver.search([c for c in curves if not (question.power and c.is_null())])
-        answers = {curve: solver.answer(curve, crossings.get(curve)) for curve in curves}
-        answers = _cheapest(answers, question)
+        answers = {curve: first_answer(curve, crossings.get(curve)) for curve in curves}
+        answers = cheapest(answers, question) if question.cost is not None else answers
         solved = {c: crossings[c].answer for c, a in answers.items() if a["status"] == "solved"}
-        solver.confirm(solved, answers)
-        solver.check_size(solved, answers)
+        if solved:
+            solver.confirm(solved, answers)
+        if solved and question.power:
+            solver.check_size(solved, answers)
     listed = list(answers.values())
     write_atomically(study.output / "answers.json", json.dumps(listed, indent=1).encode())
     return listed
@@ -93,27 +96,28 @@ def find_answers(
 
 def _narrowed(study: Study, question: Question) -> Study:
     """Only the models that the term needs, in a folder for this question."""
-    test = study.cells[0].tests.get(question.outcome)
-    needed = test.models if test else (question.model,)
-    condition = dict(study.condition) | {
-        "models": {name: study.condition["models"][name] for name in needed},
-        "tests": {test.name: study.condition["tests"][test.name]} if test else {},
-        "together": {},
-        "differences": {},
-        "focus": None,
+    models, tests = study.condition["models"], study.condition["tests"]
+    summaries: dict[str, Any] = {"together": {}, "differences": {}, "focus": None}
+    condition = {
+        **study.condition,
+        "models": {name: models[name] for name in study.cells[0].fitted_for(question.outcome)},
+        "tests": {name: tests[name] for name in tests if name == question.outcome},
+        **summaries,
     }
     folder = f"{question.vary}-{digest([question.outcome, question.term])[:8]}"
     output = study.output / "solve" / folder
-    return replace(
-        study, condition=condition, output=output, together={}, differences={}, focus=None
-    )
+    return replace(study, condition=condition, output=output, limits=False, **summaries)
 
 
 class _Solver:
+    """Runs the search and the two checks, each in the folder of an ordinary run."""
+
     def __init__(
         self, study: Study, question: Question, engine: Engine, progress: Progress
     ) -> None:
         self.study, self.question, self.engine, self.progress = study, question, engine, progress
+        # Another seed gives replications that had no part in choosing the answer.
+        self.fresh = replace(study, seed=study.seed ^ 2**62)
 
     def search(self, curves: list[Curve]) -> dict[Curve, Crossing]:
         """All curves take their steps together, so that each round keeps the workers busy."""
@@ -128,160 +132,82 @@ class _Solver:
                     del running[curve]
             if not running:
                 return crossings
-            wanted = {(c, x): n for c in curves for x, n in c.search.wanted.items()}
+            wanted = {(c, x): count for c in curves for x, count in c.search.wanted.items()}
             self.progress.say(
                 f"Searching: {len(running)} of {len(curves)} left, "
                 f"{sum(wanted.values()):,} replications"
             )
-            new = [i for i, point in enumerate(wanted) if scored.get(point) != wanted[point]]
-            cells = [curve.cell(value) for curve, value in wanted]
-            outcomes = self._run(self.study, "search", cells, list(wanted.values()), new)
-            points, scored = list(wanted), wanted
-            for index, outcome in zip(new, outcomes, strict=True):
-                curve, value = points[index]
-                curve.search.scores[value] = self.question.score(outcome)
-
-    def answer(self, curve: Curve, crossing: Crossing | None) -> Answer:
-        question, measure = self.question, self.question.measure
-        factors = {name: curve.others.get(name) for name in self.study.factors}
-        empty = ["lower", "upper", measure, f"{measure}_mcse", "usable", "replications"]
-        empty += ["type_i_error", "type_i_error_mcse"] * bool(question.power)
-        answer = factors | dict.fromkeys(key for key in empty if key not in factors)
-        answer |= {"model": question.model, "term": question.term, "status": "unreachable"}
-        if crossing is None:
-            return answer | {"reason": "the null hypothesis is true, so there is nothing to detect"}
-        if not crossing.found:
-            return answer | {"reason": self._why_not(curve, crossing.answer)}
-        ends = [None if math.isnan(x) else curve.level(x) for x in (crossing.lower, crossing.upper)]
-        answer[question.vary] = curve.level(crossing.answer)
-        answer["lower"], answer["upper"] = ends[:: curve.sign]
-        at_least = "the least value searched meets the target" if ends[0] is None else ""
-        return answer | {"status": "solved", "reason": at_least}
-
-    def _why_not(self, curve: Curve, best: float) -> str:
-        question, scores = self.question, curve.search.scores
-        tried = f"{question.vary} up to {curve.level(max(scores))}"
-        if math.isnan(scores[best].measured):
-            return f"with {tried}, most fits give no {question.measure}: try `simstudy run`"
-        return (
-            f"with {tried}, the best {question.measure} is about {scores[best].measured:.2g}, "
-            f"at {curve.level(best)}"
-        )
+            read = self._run(self.study, "search", [(c.cell(x), n) for (c, x), n in wanted.items()])
+            for (curve, value), count in wanted.items():
+                if scored.get((curve, value)) != count:
+                    curve.search.scores[value] = self.question.score(read(curve.cell(value)))
+            scored = wanted
 
     def confirm(self, solved: Mapping[Curve, float], answers: Mapping[Curve, Answer]) -> None:
-        """Another seed gives replications that had no part in choosing the answer."""
-        study, question = self._fresh(), self.question
-        levels = [dict(curve.cell(value).factors) for curve, value in solved.items()]
+        self.progress.say("Confirming with a fresh run")
+        study, question = self.fresh, self.question
+        levels = [curve.levels(value) for curve, value in solved.items()]
         cells = build_cells(study.condition, levels, study.seed, study.alpha)
-        if solved:
-            self.progress.say("Confirming with a fresh run")
-        outcomes = self._run(study, "confirm", cells, self._counts(solved))
-        for curve, outcome in zip(solved, outcomes, strict=True):
+        counts = [self._count(curve, value) for curve, value in solved.items()]
+        read = self._run(study, "confirm", list(zip(cells, counts, strict=True)))
+        for curve, outcome in zip(solved, map(read, cells), strict=True):
             answer, values = answers[curve], question.values(outcome, question.measure)
-            answer |= _mean(question.measure, values)
+            add_mean(answer, question.measure, values)
             answer |= {"usable": len(values), "replications": len(outcome.status)}
-            score = question.score(outcome)
-            if score.value < -CONTRADICTS * score.se:
-                _flag(answer, "not_confirmed", "a fresh run falls short: try precision=0.005")
+            if question.score(outcome).z < -CONTRADICTS:
+                flag(answer, "not_confirmed", "a fresh run falls short: try precision=0.005")
 
     def check_size(self, solved: Mapping[Curve, float], answers: Mapping[Curve, Answer]) -> None:
-        if not self.question.power or not solved:
-            return
         self.progress.say("Checking the Type I error")
-        study, alpha = self._fresh(), self.study.alpha
-        by_condition: dict[str, dict[Curve, Cell]] = {}
+        # A folder holds one condition, and the null cases may need different truths set to 0.
+        by_condition: dict[str, dict[Curve, tuple[Cell, int]]] = {}
         for curve, value in solved.items():
-            if null := null_of(study, curve.cell(value), self.question):
-                by_condition.setdefault(json.dumps(null.condition), {})[curve] = null.cell
+            if null := null_of(self.fresh, curve.cell(value), self.question):
+                wanted = by_condition.setdefault(json.dumps(null.condition), {})
+                wanted[curve] = null.cell, self._count(curve, value)
             else:
-                _flag(answers[curve], None, "Type I error is unknown: no null case was found")
-        for number, (condition, cells) in enumerate(by_condition.items(), 1):
-            counts = self._counts({curve: solved[curve] for curve in cells})
-            null_study = replace(study, condition=json.loads(condition))
-            outcomes = self._run(null_study, f"null{number}", list(cells.values()), counts)
-            for curve, outcome in zip(cells, outcomes, strict=True):
-                rejections = self.question.values(outcome, "power")
-                answers[curve] |= _mean("type_i_error", rejections)
-                margin = SURELY_ABOVE * math.sqrt(alpha * (1 - alpha) / max(len(rejections), 1))
-                if (rate := answers[curve]["type_i_error"] or 0) > max(
-                    alpha + margin, INFLATED * alpha
-                ):
-                    words = (
-                        f"Type I error is inflated, {rate:.3f} for {alpha:g}: power is overstated"
-                    )
-                    _flag(answers[curve], "inflated", words)
+                flag(answers[curve], None, "Type I error is unknown: no null case was found")
+        for number, (condition, wanted) in enumerate(by_condition.items(), 1):
+            study = replace(self.fresh, condition=json.loads(condition))
+            read = self._run(study, f"null{number}", list(wanted.values()))
+            for curve, (cell, _) in wanted.items():
+                self._judge_size(answers[curve], self.question.values(read(cell), "power"))
 
-    def _fresh(self) -> Study:
-        return replace(self.study, seed=self.study.seed ^ 2**62)
+    def _judge_size(self, answer: Answer, rejections: Floats) -> None:
+        add_mean(answer, "type_i_error", rejections)
+        rate, alpha = answer["type_i_error"] or 0, self.study.alpha
+        margin = SURELY_ABOVE * math.sqrt(alpha * (1 - alpha) / max(len(rejections), 1))
+        if rate > max(alpha + margin, INFLATED * alpha):
+            reason = f"Type I error is inflated, {rate:.3f} for {alpha:g}: power is overstated"
+            flag(answer, "inflated", reason)
 
-    def _counts(self, solved: Mapping[Curve, float]) -> list[int]:
-        return [max(self.study.replications, c.effort(x) // 2) for c, x in solved.items()]
+    def _count(self, curve: Curve, value: float) -> int:
+        """The replications of a check."""
+        return max(self.study.replications, curve.effort(value) // 2)
 
     def _run(
-        self,
-        study: Study,
-        folder: str,
-        cells: Sequence[Cell],
-        counts: list[int],
-        read: Sequence[int] | None = None,
-    ) -> list[Outcome]:
-        """Each folder is that of an ordinary run, which `report` and `replay` can read."""
-        if not cells:
-            return []
+        self, study: Study, folder: str, wanted: list[tuple[Cell, int]]
+    ) -> Callable[[Cell], Outcome]:
+        """Bring each cell to its count of replications. The result reads a cell's outcome."""
         # Cells that are alike, as null ones may be, are run once.
-        labels = [json.dumps(cell.factors) for cell in cells]
-        distinct = dict(zip(labels, cells, strict=True))
-        most = dict(sorted(zip(labels, counts, strict=True)))
-        places = {label: place for place, label in enumerate(distinct)}
+        cells = {_label(cell): cell for cell, _ in wanted}
+        counts = {_label(cell): count for cell, count in sorted(wanted, key=lambda pair: pair[1])}
+        places = {label: place for place, label in enumerate(cells)}
         factors = {
-            name: tuple(dict.fromkeys(cell.factors[name] for cell in cells))
+            name: tuple(dict.fromkeys(cell.factors[name] for cell in cells.values()))
             for name in study.factors
         }
         factors[self.question.vary] = tuple(sorted(factors[self.question.vary]))
-        part = replace(
-            study,
-            output=study.output / folder,
-            cells=tuple(distinct.values()),
-            factors=factors,
-            precision=None,
-            limits=False,
-        )
-        store = self.engine.fill(part, [most[label] for label in distinct])
-        return [
-            join([b[self.question.outcome].outcome for _, b in store.blocks([places[labels[i]]])])
-            for i in (range(len(cells)) if read is None else read)
-        ]
+        output, distinct = study.output / folder, tuple(cells.values())
+        part = replace(study, output=output, cells=distinct, factors=factors, precision=None)
+        store = self.engine.fill(part, [counts[label] for label in cells])
+
+        def read(cell: Cell) -> Outcome:
+            blocks = store.blocks([places[_label(cell)]])
+            return join([block[self.question.outcome].outcome for _, block in blocks])
+
+        return read
 
 
-def _cheapest(answers: dict[Curve, Answer], question: Question) -> dict[Curve, Answer]:
-    """Of the answers that differ only in the factors to choose, the one that costs least."""
-    if question.cost is None:
-        return answers
-    rivals: dict[str, list[Curve]] = {}
-    for curve, answer in answers.items():
-        fixed = [level for name, level in curve.others.items() if name not in question.chosen]
-        rivals.setdefault(json.dumps(fixed), []).append(curve)
-        levels = {name: answer[name] for name in curve.study.factors}
-        answer["total_cost"] = question.cost_of(levels) if answer["status"] == "solved" else None
-    cheapest = {}
-    shown = (question.vary, *question.chosen, "total_cost")
-    for curves in rivals.values():
-        priced = [curve for curve in curves if answers[curve]["total_cost"] is not None]
-        best = min(priced, key=lambda curve: answers[curve]["total_cost"], default=curves[-1])
-        cheapest[best] = answers[best]
-        if question.chosen:
-            designs = [{key: answers[curve][key] for key in shown} for curve in priced]
-            cheapest[best]["designs"] = designs
-    return cheapest
-
-
-def _mean(name: str, values: Any) -> dict[str, float | None]:
-    if len(values) < 2:
-        return {}
-    error = float(values.std()) / math.sqrt(len(values))
-    return {name: float(values.mean()), f"{name}_mcse": error}
-
-
-def _flag(answer: Answer, status: str | None, reason: str) -> None:
-    answer["status"] = status or answer["status"]
-    answer["reason"] = "; ".join(filter(None, [answer["reason"], reason]))
+def _label(cell: Cell) -> str:
+    return json.dumps(cell.factors)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from simstudy.errors import unknown
 from simstudy.numeric.arrays import Ints
 from simstudy.report.words import level_text
-from simstudy.study.spec import Level
+from simstudy.study.condition.scalars import Level
 from simstudy.summarize.entries import selections
 from simstudy.summarize.summary import Summary
 

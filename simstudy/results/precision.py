@@ -10,7 +10,7 @@ import numpy as np
 
 from simstudy.numeric.arrays import Floats
 from simstudy.store.reader import WINDOW, Store
-from simstudy.study.load import MAX_REPLICATIONS
+from simstudy.study.spec import MAX_REPLICATIONS
 
 FIRST_LOOK = 100
 STEP = 20

@@ -1,6 +1,8 @@
 """Draws and analyses replications of a cell. This is all that a worker calls."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from simstudy.errors import SimstudyError
@@ -10,10 +12,11 @@ from simstudy.generate.spec import DataSpec
 from simstudy.infer.analyse import analyse
 from simstudy.infer.outcome import Outcome, join
 from simstudy.infer.uncertainty.intervals import limits
-from simstudy.model.spec import ModelSpec
+from simstudy.model.data import Batch
 from simstudy.numeric.arrays import Floats
+from simstudy.study.models import built_in, spec_of
 from simstudy.study.own.fitter import OwnModel, t_limits
-from simstudy.study.own.generator import with_notes
+from simstudy.study.own.generator import Generated
 from simstudy.study.spec import Cell
 
 if TYPE_CHECKING:
@@ -30,7 +33,7 @@ def replicate(
     cell: Cell, wanted: Collection[str], seed: int, alpha: float, replications: range
 ) -> dict[str, Outcome]:
     """The outcome of each wanted model and test, a row for each replication."""
-    size = _batch_size(cell)
+    size = batch_size(cell)
     batches = [
         _replicate_batch(cell, wanted, seed, alpha, replications[start : start + size])
         for start in range(0, len(replications), size)
@@ -44,13 +47,12 @@ def draw_frame(cell: Cell, seed: int, replication: int) -> "pd.DataFrame":
 
     replications = range(replication, replication + 1)
     if isinstance(cell.data, DataSpec):
-        models = [m.spec if isinstance(m, OwnModel) else m for m in cell.models.values()]
-        batch = draw(cell.data, seed, replications)
-        return to_frame(batch, 0, [cell.data.model, *filter(None, models)])
-    [(frame, note)] = cell.data.draw(seed, replications)
-    if frame is None:
-        raise SimstudyError(f"replication {replication} has no data: {note}")
-    return frame
+        models = filter(None, map(spec_of, cell.models.values()))
+        return to_frame(draw(cell.data, seed, replications), 0, [cell.data.model, *models])
+    drawn = Generated(cell.data, seed, replications)
+    if drawn.frames[0] is None:
+        raise SimstudyError(f"replication {replication} has no data: {drawn.notes[0]}")
+    return drawn.frames[0]
 
 
 def restate(
@@ -63,7 +65,8 @@ def restate(
     return limits(model, tuple(cell.truths[name]), estimate, se, df, alpha)
 
 
-def _batch_size(cell: Cell) -> int:
+def batch_size(cell: Cell) -> int:
+    """How many data sets are drawn and fitted at once."""
     rows = cell.data.expected_rows
     terms = max(len(cell.truths[name]) for name in cell.models)
     draws = DRAWS_KEPT * any(model.method == "mcmc" for model in cell.models.values())
@@ -74,21 +77,35 @@ def _replicate_batch(
     cell: Cell, wanted: Collection[str], seed: int, alpha: float, replications: range
 ) -> dict[str, Outcome]:
     seeds = Stream.of(seed, cell.data.key, replications).child("fit").seeds()
-    built_in = {name: m for name, m in cell.models.items() if isinstance(m, ModelSpec)}
-    ours = [name for name in wanted if name in built_in or name in cell.tests]
+    models = built_in(cell.models)
     own = {n: m for n, m in cell.models.items() if n in wanted and isinstance(m, OwnModel)}
+    ours = [name for name in wanted if name not in own]
     if isinstance(cell.data, DataSpec):
         batch = draw(cell.data, seed, replications)
-        outcomes = analyse(batch, built_in, cell.tests, ours, alpha, seeds) if ours else {}
+        outcomes = analyse(batch, models, cell.tests, ours, alpha, seeds)
         for name, model in own.items():
-            outcomes[name] = model.fit_batch(batch, tuple(cell.truths[name]), alpha, seeds)
+            outcomes[name] = model.fit(
+                _frames(batch, model), tuple(cell.truths[name]), alpha, seeds
+            )
         return outcomes
-    drawn = cell.data.draw(seed, replications)
-    outcomes = cell.data.analyse(drawn, built_in, cell.tests, ours, alpha, seeds) if ours else {}
+    drawn, outcomes = Generated(cell.data, seed, replications), {}
+    if ours:
+        batch = drawn.as_batch(models.values())
+        for name, outcome in analyse(batch, models, cell.tests, ours, alpha, seeds).items():
+            fitted = [models[model] for model in cell.fitted_for(name)]
+            outcomes[name] = drawn.with_notes(outcome, fitted)
     for name, model in own.items():
-        fitted = model.fit_each(
-            [one.frame for one in drawn], tuple(cell.truths[name]), alpha, seeds
-        )
-        faults = [one.note if one.frame is None else "" for one in drawn]
-        outcomes[name] = with_notes(fitted, drawn, faults)
+        outcome = model.fit(drawn.copies(), tuple(cell.truths[name]), alpha, seeds)
+        outcomes[name] = drawn.with_notes(outcome)
     return outcomes
+
+
+def _frames(batch: Batch, model: OwnModel) -> Iterator["pd.DataFrame"]:
+    """Each data set by itself. Cutting up one table is quicker than making many."""
+    from simstudy.model.frames import to_frame
+
+    table = to_frame(replace(batch, bounds=batch.bounds[[0, -1]]), 0, filter(None, [model.spec]))
+    for start, stop in pairwise(batch.bounds.tolist()):
+        frame = table.iloc[start:stop].copy()
+        frame.index = range(stop - start)
+        yield frame

@@ -1,20 +1,20 @@
 """A checked study and its cells: what is run, stored and summarised."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from simstudy.study.condition.scalars import Level
 from simstudy.version import NUMERICS
 
 if TYPE_CHECKING:
     from simstudy.generate.spec import DataSpec
     from simstudy.infer.tests.spec import TestSpec
-    from simstudy.model.spec import ModelSpec
-    from simstudy.study.own.fitter import OwnModel
+    from simstudy.study.models import Model
     from simstudy.study.own.generator import OwnData
 
-Level = bool | int | float | str
+MAX_REPLICATIONS = 2**31 - 1
 # How the names of terms without a test of their own begin.
 UNTESTED = ("var(", "cor(", "rho(", "lambda(")
 
@@ -35,14 +35,18 @@ class Cell:
 
     factors: Mapping[str, Level]
     data: "DataSpec | OwnData"
-    models: Mapping[str, "ModelSpec | OwnModel"]
+    models: Mapping[str, "Model"]
     tests: Mapping[str, "TestSpec"]
     # A hash of the name and of all that decides the numbers. Two cells may share one.
     keys: Mapping[str, str]
     # By term, in the order of the outcome's terms.
     truths: Mapping[str, Mapping[str, Truth]]
     # `data` and `models` as the condition has them, with `${...}` filled in.
-    written: Mapping[str, Any] = field(default_factory=dict)
+    written: Mapping[str, Any]
+
+    def fitted_for(self, name: str) -> tuple[str, ...]:
+        """The models that this model or test needs."""
+        return self.tests[name].models if name in self.tests else (name,)
 
     def listed_under(self, name: str) -> str:
         """What the results' `model` column holds for this model or test."""
@@ -75,15 +79,15 @@ class Study:
     # The condition after `defaults` and overrides: `load_study(study.condition)` gives the study.
     condition: Mapping[str, Any]
     # A bound on the Monte Carlo error of power and coverage, in place of `replications`.
-    precision: float | None = None
+    precision: float | None
     # Whether to find what each estimate tends to in large samples.
-    limits: bool = True
+    limits: bool
     # Tests whose power is wanted jointly: {name: {"model": ..., "terms": [...]}}.
-    together: Mapping[str, Any] = field(default_factory=dict)
+    together: Mapping[str, Any]
     # Pairs of models whose differences are wanted.
-    differences: Mapping[str, list[str]] = field(default_factory=dict)
+    differences: Mapping[str, list[str]]
     # The term and the measure that the report opens with.
-    focus: Mapping[str, str] | None = None
+    focus: Mapping[str, str] | None
 
     def record(self) -> dict[str, Any]:
         """The resolved study, as JSON.

@@ -6,33 +6,29 @@ from typing import Any
 
 from simstudy.errors import InputError, located, unknown
 from simstudy.model.keys import mapping, one_of, read
-from simstudy.model.naming import find_name, match_name
-from simstudy.study.condition.factors import as_text
+from simstudy.model.spelling import find_name, match_name
+from simstudy.study.condition.scalars import as_text
 from simstudy.study.spec import UNTESTED, Cell
 
 
-def parse_together(keys: Mapping[str, Any], cells: Sequence[Cell]) -> dict[str, Any]:
-    together = {}
-    for name, value in keys.items():
-        with located(name):
+def parse_summary_keys(condition: Mapping[str, Any], cells: Sequence[Cell]) -> dict[str, Any]:
+    """As `Study` holds them."""
+    together, differences = {}, {}
+    for name, entry in condition["together"].items():
+        with located("together", name):
             if name in cells[0].keys:
                 raise InputError("a model or a test has this name already")
-            entry = {"terms": value} if isinstance(value, list) else value
-            together[name] = _set_of_tests(mapping(entry, ("model", "terms")), cells)
-    return together
-
-
-def parse_differences(keys: Mapping[str, Any], cell: Cell) -> dict[str, list[str]]:
-    differences = {}
-    for name, pair in keys.items():
-        with located(name):
+            together[name] = _set_of_tests(entry, cells)
+    for name, pair in condition["differences"].items():
+        with located("differences", name):
             if not isinstance(pair, list) or len(pair) != 2 or pair[0] == pair[1]:
                 raise InputError(f"expected two models, as in [first, second], not {pair!r}")
-            differences[name] = [_model(model, cell) for model in pair]
-    return differences
+            differences[name] = [_model(model, cells[0]) for model in pair]
+    focus = read(mapping(condition), "focus", lambda value: _focus(value, cells))
+    return {"together": together, "differences": differences, "focus": focus}
 
 
-def parse_focus(value: Any, cells: Sequence[Cell]) -> dict[str, str] | None:
+def _focus(value: Any, cells: Sequence[Cell]) -> dict[str, str] | None:
     """A term that no model has is let pass: it may be inherited by a condition that drops it."""
     keys = mapping(value if isinstance(value, dict) else {"term": value}, ("term", "measure"))
     measure = read(keys, "measure", one_of("measure", ("power", "coverage", "bias"))) or "power"
@@ -44,7 +40,8 @@ def parse_focus(value: Any, cells: Sequence[Cell]) -> dict[str, str] | None:
     return None
 
 
-def _set_of_tests(entry: Mapping[str, Any], cells: Sequence[Cell]) -> dict[str, Any]:
+def _set_of_tests(value: Any, cells: Sequence[Cell]) -> dict[str, Any]:
+    entry = mapping({"terms": value} if isinstance(value, list) else value, ("model", "terms"))
     models = list(cells[0].models)
     if "model" not in entry and len(models) > 1:
         raise InputError(f"add `model:`, one of {', '.join(models)}")

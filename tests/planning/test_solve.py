@@ -39,6 +39,13 @@ def test_the_t_test_needs_128_and_resumes(solve, monkeypatch):
     assert solve(T_TEST, vary="n", factors={"d": [0, 0.5]}).equals(found)
 
 
+@pytest.mark.parametrize(("power", "d"), [(0.5, 0.08), (0.99, 0.8)])
+def test_low_and_high_targets(solve, power, d):
+    found = solve(T_TEST, vary="n", power=power, factors={"n": 6, "d": d}, precision=0.01)
+    assert found.status[0] == "solved"
+    assert stats.norm.ppf(t_power(found.n[0], d)) == pytest.approx(stats.norm.ppf(power), abs=0.12)
+
+
 def test_a_negative_effect(solve):
     found = solve(T_TEST, vary="d", factors={"n": 128, "d": -1}, precision=0.006)
     assert found.d[0] == pytest.approx(-0.499, rel=0.04)
@@ -112,6 +119,8 @@ def test_cluster_trials_agree_with_the_closed_form(solve):
         ({"power": 0.8, "width": 1}, "not at both"),
         ({"vary": "n,d"}, "cost"),
         ({"cost": "2 * m"}, "cost: unknown"),
+        ({"within": "10"}, "the least and the most"),
+        ({"within": (0, "x")}, "above 0"),
     ],
 )
 def test_bad_questions(solve, tmp_path, keys, message):

@@ -120,6 +120,54 @@ def test_a_generator_that_fails_or_loses_a_level_spoils_one_data_set():
     assert np.array_equal(outcome.status == 0, np.array(reasons(outcome)) == "")
 
 
+def test_a_new_level_fails_only_the_models_that_use_its_column():
+    @simstudy.generator
+    def rare_sites(rng):
+        sites = ["a", "b", "c" if rng.random() < 0.02 else "b", "a"]
+        return two_groups(rng, 12, 0).assign(site=sites * 3)
+
+    alone = changed(T_TEST, factors={}, data={"generator": "rare_sites"})
+    both = outcomes(changed(alone, models={"t": "y ~ arm", "sites": "y ~ site"}), range(200))
+    assert any("'site' has a new level" in why for why in reasons(both["sites"]))
+    assert np.array_equal(both["t"].estimate, outcomes(alone, range(200))["t"].estimate)
+
+
+def test_a_fitter_that_changes_its_data_spoils_no_other():
+    def careless(data):
+        first = data.loc[0, "y"]
+        data.loc[:, "y"] = 0.0
+        return pd.Series({"first": first})
+
+    simstudy.fitter(careless)
+    simstudy.generator(two_groups)
+    models = {"a": {"fitter": "careless"}, "b": {"fitter": "careless"}}
+    for data in (T_TEST["data"], {"generator": "two_groups"}):
+        found = outcomes(changed(T_TEST, data=data, models=models))
+        assert found["a"].estimate.all()
+        assert np.array_equal(found["a"].estimate, found["b"].estimate)
+
+
+def test_a_result_that_raises_when_it_is_read_is_a_failed_fit():
+    class Lazy:
+        params = (1.0,)
+
+        @property
+        def bse(self):
+            raise RuntimeError("no covariance")
+
+    outcome = outcomes(with_fitter(lambda data: Lazy()))["own"]
+    assert set(reasons(outcome)) == {"RuntimeError: no covariance"}
+
+
+def test_only_built_in_models_are_tested():
+    simstudy.fitter(difference)
+    models = T_TEST["models"] | {"arm": {"fitter": "difference", "formula": "y ~ arm"}}
+    condition = changed(T_TEST, models=models, tests={"f": {"model": "t", "effect": "arm"}})
+    assert list(load_study(condition).cells[0].tests) == ["f"]
+    with pytest.raises(InputError, match="'arm' has a fitter of its own"):
+        load_study(condition, ["tests.both={compare: [t, arm]}"])
+
+
 @pytest.mark.parametrize(
     ("function", "keys", "message"),
     [

@@ -11,34 +11,35 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hydra import compose, initialize_config_dir
-from hydra.core.config_store import ConfigStore
-from hydra.core.global_hydra import GlobalHydra
-from omegaconf import OmegaConf
-
 from simstudy.errors import InputError, located, unknown
-from simstudy.model.naming import normalise
+from simstudy.model.spelling import normalise
 from simstudy.study.condition import files
-from simstudy.study.condition.values import read_file
-
-MAX_FILES = 32
-# Hydra's state is global to the process.
-_LOCK = threading.Lock()
+from simstudy.study.condition.yaml_text import read_file
 
 Keys = dict[str, Any]
 
-
-def condition_keys() -> list[str]:
-    """The keys that a condition may have: those of the primary config."""
-    return list(read_file(files.CONFIGS / "config.yaml"))
+MAX_FILES = 32
+_NO_CLUSTER = (
+    "a condition cannot choose or change the cluster, whose settings run commands. "
+    "Give cluster=NAME or cluster.KEY=VALUE with the command"
+)
+# Hydra's state is global to the process.
+_LOCK = threading.Lock()
 
 
 def compose_config(condition: Path | Keys, cluster: Path) -> Keys:
+    """Every key of the primary config, with the values that the files give it."""
     needed = _Files()
     choices = [
         f"condition@_global_={needed.add('condition', condition, [])}",
         f"cluster={needed.add('cluster', cluster, [])}",
     ]
+    # Only now, so that a fault in a file is reported without this wait.
+    from hydra import compose, initialize_config_dir
+    from hydra.core.config_store import ConfigStore
+    from hydra.core.global_hydra import GlobalHydra
+    from omegaconf import OmegaConf
+
     with _LOCK:
         store, hydra = ConfigStore.instance(), GlobalHydra.instance()
         # The caller may be a Hydra application itself.
@@ -59,11 +60,13 @@ class _Files:
     """The files that one composition needs, under names of our own."""
 
     def __init__(self) -> None:
+        # By name, the group and the keys.
         self.sealed: dict[str, tuple[str, Keys]] = {}
         self.spellings: dict[str, str] = {}
-        self.valid = condition_keys()
+        self.valid = list(read_file(files.CONFIGS / "config.yaml"))
 
     def add(self, group: str, source: Path | Keys, users: list[Path]) -> str:
+        """Read a file and those that it builds on. `users` are the files that led to it."""
         if len(self.sealed) >= MAX_FILES:
             raise InputError(f"`defaults` lead to more than the limit of {MAX_FILES} files")
         name = f"file{len(self.sealed)}"
@@ -72,8 +75,7 @@ class _Files:
         keys = read_file(source) if isinstance(source, Path) else dict(source)
         with located(file=path):
             if group == "condition":
-                self._check(keys)
-                _anchor_pilot(keys, path)
+                self._prepare_condition(keys, path.parent if path else Path())
             with located("defaults"):
                 bases = _bases(group, keys.pop("defaults", None) or [])
                 chain = [*users, path] if path else users
@@ -82,16 +84,22 @@ class _Files:
         self.sealed[name] = group, {"defaults": defaults, **_sealed(keys)}
         return name
 
-    def _check(self, keys: Keys) -> None:
-        if "cluster" in keys:
-            raise _no_cluster()
+    def _prepare_condition(self, keys: Keys, folder: Path) -> None:
+        """Do what needs to know which file a key came from."""
         for key in keys:
             if key not in self.valid:
-                raise unknown("key", key, self.valid)
-        data = keys.get("data")
-        if isinstance(data, dict) and isinstance(data.get("truth"), dict):
-            with located("data", "truth"):
-                keys["data"] = data | {"truth": self._respelt(data["truth"])}
+                raise (
+                    InputError(_NO_CLUSTER) if key == "cluster" else unknown("key", key, self.valid)
+                )
+        match keys:
+            case {"data": {"truth": dict(truth)}}:
+                with located("data", "truth"):
+                    keys["data"]["truth"] = self._respelt(truth)
+        match keys:
+            case {"data": {"resample": {"file": str(pilot)}}}:
+                # It is sought beside the condition, then from the working folder.
+                if found := [path for path in (folder / pilot, Path(pilot)) if path.is_file()]:
+                    keys["data"]["resample"]["file"] = str(found[0].resolve())
 
     def _respelt(self, truth: Keys) -> Keys:
         """One spelling of each parameter in all files, so that a truth replaces its base's."""
@@ -104,17 +112,6 @@ class _Files:
         return respelt
 
 
-def _anchor_pilot(keys: Keys, path: Path | None) -> None:
-    """A pilot's file is sought beside the condition, then from the working folder."""
-    data = keys.get("data")
-    resample = data.get("resample") if isinstance(data, dict) else None
-    if isinstance(resample, dict) and isinstance(resample.get("file"), str):
-        for folder in (path.parent if path else Path(), Path()):
-            if (folder / resample["file"]).is_file():
-                resample["file"] = str((folder / resample["file"]).resolve())
-                break
-
-
 def _bases(group: str, defaults: Any) -> list[str]:
     """The names in a defaults list, in any of Hydra's spellings of a file of the same group."""
     names = []
@@ -123,7 +120,7 @@ def _bases(group: str, defaults: Any) -> list[str]:
         if isinstance(entry, Mapping) and len(entry) == 1:
             ((key, option),) = entry.items()
             if group == "condition" and "cluster" in key:
-                raise _no_cluster()
+                raise InputError(_NO_CLUSTER)
             name = option if re.fullmatch(rf"/?{group}s?(@\w*)?", key) else None
         if not isinstance(name, str):
             raise InputError(f"expected the name of a {group} to build on, not {entry!r}")
@@ -131,13 +128,6 @@ def _bases(group: str, defaults: Any) -> list[str]:
     if names.count("_self_") > 1:
         raise InputError("`_self_` is given twice. Keep one")
     return names if "_self_" in names else [*names, "_self_"]
-
-
-def _no_cluster() -> InputError:
-    return InputError(
-        "a condition cannot choose or change the cluster, whose settings run commands. "
-        "Give cluster=NAME or cluster.KEY=VALUE with the command"
-    )
 
 
 def _sealed(value: Any) -> Any:

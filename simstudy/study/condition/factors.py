@@ -8,21 +8,22 @@ from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
-
 from simstudy.errors import InputError, located
-from simstudy.study.condition.values import unquoted
-from simstudy.study.spec import Level
+from simstudy.study.condition.scalars import Level, as_text, unquoted
 
 MAX_CELLS = 100_000
 # The results have a column for each factor, beside these.
-RESERVED = frozenset({
+_COLUMNS = frozenset({
     "replication", "model", "term", "estimate", "se", "df", "lower", "upper", "p", "status",
     "loglik", "reason", "truth", "replications", "usable", "mean", "bias", "relative_bias",
     "empirical_se", "model_se", "rmse", "coverage", "width", "power",
 })  # fmt: skip
-_NUMBERS = re.compile(r"[-+\d.eE]*\d\s*([,; ]\s*[-+\d.eE]+)+")
+# Such as `0,5` or `10 20`.
+_SEVERAL_NUMBERS = re.compile(r"[-+\d.eE]*\d\s*([,; ]\s*[-+\d.eE]+)+")
+
+
+def is_result_column(name: str) -> bool:
+    return name.lower() in _COLUMNS or name.endswith("_mcse")
 
 
 def parse_factors(keys: Mapping[str, Any]) -> dict[str, tuple[Level, ...]]:
@@ -31,16 +32,16 @@ def parse_factors(keys: Mapping[str, Any]) -> dict[str, tuple[Level, ...]]:
         with located(name):
             if not name.isidentifier():
                 raise InputError("a factor's name takes letters, digits and _, and no digit first")
-            if name.lower() in RESERVED or name.endswith("_mcse"):
+            if is_result_column(name):
                 raise InputError(f"the results have a column '{name}'. Call it '{name}_level', say")
-            factors[name] = parse_levels(value)
+            factors[name] = _parse_levels(value)
     cells = math.prod(map(len, factors.values()))
     if cells > MAX_CELLS:
         raise InputError(f"these levels make {cells:,} cells; the limit is {MAX_CELLS:,}")
     return factors
 
 
-def parse_levels(value: Any) -> tuple[Level, ...]:
+def _parse_levels(value: Any) -> tuple[Level, ...]:
     """Levels of one type: numbers in order of size, or text in the order given."""
     levels: list[Any] = []
     for item in value if isinstance(value, list) else [value]:
@@ -64,7 +65,7 @@ def parse_levels(value: Any) -> tuple[Level, ...]:
 def _expanded(item: Any) -> list[Level]:
     if isinstance(item, str) and re.match(r"range\s*\(", item):
         return _range(item)
-    if isinstance(item, str) and len(item) < 1000 and _NUMBERS.fullmatch(item):
+    if isinstance(item, str) and len(item) < 1000 and _SEVERAL_NUMBERS.fullmatch(item):
         raise InputError(f"'{item}' is not one number. Write levels as [1, 2], decimals as 0.5")
     if not isinstance(item, bool | int | float | str):
         raise InputError(f"a level is a number or text, not {item!r}")
@@ -75,37 +76,22 @@ def _expanded(item: Any) -> list[Level]:
 
 def _range(text: str) -> list[Level]:
     """Hydra's `range(start, stop, step)`, which leaves out the stop."""
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
     levels: list[Any] = []
     if text.count("(") == 1:
         with suppress(HydraException, ValueError):
-            sweep = OverridesParser.create().parse_override(f"levels={text}").sweep_iterator()
-            levels = list(islice(sweep, MAX_CELLS + 1))
+            sweep: Any = OverridesParser.create().parse_rule(text, "function")
+            levels = list(islice(sweep.range(), MAX_CELLS + 1))
     if not levels:
         raise InputError(f"'{text}' gives no levels. Write range(start, stop, step)")
     if isinstance(levels[0], int):
         return levels
     # Steps of 0.1 miss round numbers, and may end a hair short of the stop.
     digits = 12 - math.ceil(math.log10(max(map(abs, levels)) or 1))
-    stop = _range_stop(text)
-    return [round(x, digits) for x in levels if round(x, digits) != round(stop, digits)]
-
-
-def _range_stop(text: str) -> float:
-    sweep: Any = OverridesParser.create().parse_rule(text, "function")
-    return float(sweep.stop)
+    return [round(x, digits) for x in levels if round(x, digits) != round(sweep.stop, digits)]
 
 
 def combinations(factors: Mapping[str, tuple[Level, ...]]) -> Iterator[dict[str, Level]]:
     return (dict(zip(factors, levels, strict=True)) for levels in product(*factors.values()))
-
-
-def as_text(level: Any) -> str:
-    """A level as it is typed. It must not depend on whether other levels have decimals."""
-    if isinstance(level, bool):
-        return str(level).lower()
-    return str(whole(level))
-
-
-def whole(level: Any) -> Any:
-    """2.0 and 2 are one level."""
-    return int(level) if isinstance(level, float) and level.is_integer() else level

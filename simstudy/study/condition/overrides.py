@@ -1,14 +1,16 @@
 """Changes to a condition: `key=value` words from the command line, or a mapping from Python."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from simstudy.errors import InputError, located, unknown
-from simstudy.model.naming import normalise
-from simstudy.study.condition.values import plain, read_text, scalar
+from simstudy.model.spelling import normalise
+from simstudy.study.condition.scalars import scalar
+from simstudy.study.condition.yaml_text import plain, read_text
 
 Overrides = Iterable[str] | Mapping[str, Any]
 
+# Their values stay text, even where they look like numbers.
 _TEXT = ("condition", "cluster", "name", "description", "output")
 # Users name the entries of these, so no later check would notice a misspelt one.
 _NAMED = (["factors"], ["models"], ["tests"], ["data", "units"], ["data", "variables"])
@@ -22,19 +24,35 @@ class Override(NamedTuple):
     sign: str = ""
 
 
-def parse_overrides(overrides: Overrides) -> list[Override]:
+def parse_overrides(overrides: Overrides) -> tuple[list[Override], dict[str, Any]]:
+    """Those that change a key, and apart from them the `condition` and `cluster` they choose."""
     if isinstance(overrides, Mapping):
-        return [_signed(key, value) for key, value in plain(overrides).items()]
-    return [_parse_word(word) for word in overrides]
+        parsed = [_signed(key, value) for key, value in plain(overrides).items()]
+    else:
+        parsed = [_parse_word(word) for word in overrides]
+    changes, chosen = [], {}
+    for key, value, sign in parsed:
+        if key == "cluster" and isinstance(value, dict):
+            settings, value = value, value.pop("name", None)
+            changes.append(Override(key, settings, sign))
+        if key not in ("condition", "cluster"):
+            changes.append(Override(key, value, sign))
+        elif value is not None:
+            chosen[key] = value
+    return changes, chosen
 
 
 def apply_override(config: dict[str, Any], override: Override) -> None:
-    path = _path(override.key)
-    if override.sign == "~":
-        _remove(config, path)
-    else:
-        for leaf, value in _leaves(config, path, override.value):
-            _assign(config, leaf, value, adding=bool(override.sign))
+    path, entries = _path(override.key), config
+    if path[0] not in config:
+        nearby = [f"factors.{name}" for name in config.get("factors") or ()]
+        raise unknown("key", override.key, ["condition", *config, *nearby])
+    for depth in range(1, len(path)):
+        key = _key_in(entries, path[:depth], override.sign)
+        if not isinstance(entries.get(key), dict):
+            entries[key] = {}
+        entries = entries[key]
+    _set(entries, path, None if override.sign == "~" else override.value, override.sign)
 
 
 def _signed(key: str, value: Any) -> Override:
@@ -76,53 +94,27 @@ def _path(key: str) -> list[str]:
     return [*head.split("."), truth.strip("."), parameter] if truth else key.split(".")
 
 
-def _leaves(config: Any, path: list[str], value: Any) -> Iterator[tuple[list[str], Any]]:
+def _set(entries: dict[str, Any], path: list[str], value: Any, sign: str) -> None:
     """A mapping changes only the keys that it has, where there is one to change already."""
-    current = config
-    for key in path:
-        current = current.get(key) if isinstance(current, dict) else None
-    if isinstance(value, dict) and isinstance(current, dict) and current:
-        for key, part in value.items():
-            yield from _leaves(config, [*path, key], part)
+    is_whole_entry = isinstance(value, dict) and path[0] in ("models", "tests")
+    key = _key_in(entries, path, "+" if is_whole_entry else sign)
+    if isinstance(value, dict) and isinstance(entries.get(key), dict) and entries[key]:
+        for name, part in value.items():
+            _set(entries[key], [*path, name], part, sign)
     else:
-        yield path, value
+        entries[key] = value
 
 
-def _spelling(parent: dict[str, Any], path: list[str]) -> str:
-    if path[-2:-1] == ["truth"]:
-        return next((key for key in parent if normalise(key) == normalise(path[-1])), path[-1])
-    return path[-1]
-
-
-def _assign(config: dict[str, Any], path: list[str], value: Any, adding: bool) -> None:
-    if path[0] not in config:
-        nearby = [f"factors.{name}" for name in config.get("factors") or ()]
-        raise unknown("key", ".".join(path), ["condition", *config, *nearby])
-    parent = config
-    for depth, key in enumerate(path, 1):
-        key = _spelling(parent, path[:depth])
-        last = depth == len(path)
-        whole_entry = last and isinstance(value, dict) and path[0] in ("models", "tests")
-        if key not in parent and path[: depth - 1] in _NAMED and not (adding or whole_entry):
-            error = unknown("name", key, parent)
-            error.message += f". To add it, write +{'.'.join(path)}=..."
-            error.keys = path[: depth - 1]
-            raise error
-        if last:
-            parent[key] = value
-            return
-        if not isinstance(parent.get(key), dict):
-            parent[key] = {}
-        parent = parent[key]
-
-
-def _remove(config: dict[str, Any], path: list[str]) -> None:
-    parent: Any = config
-    for depth in range(1, len(path) + 1):
-        entries = parent if isinstance(parent, dict) else {}
-        key = _spelling(entries, path[:depth])
-        if key not in entries:
-            with located(*path[: depth - 1]):
-                raise unknown("key", key, entries)
-        parent = entries[key]
-    entries[key] = None
+def _key_in(entries: dict[str, Any], path: list[str], sign: str) -> str:
+    """The path's last key as `entries` spell it. It must be among them, unless it may be added."""
+    *place, key = path
+    if place[-1:] == ["truth"]:
+        key = next((name for name in entries if normalise(name) == normalise(key)), key)
+    if key in entries:
+        return key
+    with located(*place):
+        if sign == "~":
+            raise unknown("key", key, entries)
+        if place in _NAMED and sign != "+":
+            raise InputError(f"{unknown('name', key, entries)}. To add it, put + before the key")
+    return key

@@ -1,16 +1,27 @@
 """`${...}` in a condition: a factor's level, or the value of another key. Nothing else."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from simstudy.errors import InputError, located, unknown
-from simstudy.study.condition.factors import as_text, whole
-from simstudy.study.condition.values import MAX_BYTES, MAX_DEPTH
-from simstudy.study.spec import Level
+from simstudy.study.condition.scalars import Level, as_text, whole
+from simstudy.study.condition.yaml_text import MAX_BYTES, MAX_DEPTH
 
 _REFERENCE = re.compile(r"\$\{([^}]*)\}?")
 _FACTOR = re.compile(r"\$\{factors\.(\w+)\}")
+
+
+def mentioned(names: Iterable[str], keys: Any) -> list[str]:
+    """Those of the names that stand as a word anywhere in these keys and their values."""
+    words = set(re.findall(r"\w+", json.dumps(keys, ensure_ascii=False)))
+    return [name for name in names if name in words]
+
+
+def filled_factors(keys: Any) -> list[str]:
+    """The factors whose levels `fill` would put into these keys."""
+    return list(dict.fromkeys(_FACTOR.findall(json.dumps(keys, ensure_ascii=False))))
 
 
 class References:
@@ -69,11 +80,11 @@ def fill(value: Any, levels: Mapping[str, Level]) -> Any:
     if match := _FACTOR.fullmatch(value):
         level = whole(levels[match[1]])
         return None if level == "null" else level
-    return _FACTOR.sub(lambda match: _in_text(levels[match[1]], value, match), value)
+    return _FACTOR.sub(lambda match: _in_text(levels[match[1]], value[match.end() :]), value)
 
 
-def _in_text(level: Level, text: str, match: re.Match[str]) -> str:
+def _in_text(level: Level, following: str) -> str:
     # A negative level is raised to a power whole: -2 ** 2 would be -4.
-    raised = text[match.end() :].lstrip().startswith(("**", "^"))
+    raised = following.lstrip().startswith(("**", "^"))
     written = as_text(level)
     return f"({written})" if raised and written.startswith("-") else written

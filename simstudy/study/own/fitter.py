@@ -1,8 +1,7 @@
 """A model that a user's own function fits, one data set at a time."""
 
 import re
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,13 +10,12 @@ import numpy as np
 from simstudy.errors import InputError, unknown
 from simstudy.fit.result import STATUSES
 from simstudy.infer.outcome import MEASURES, Outcome
-from simstudy.model.data import Batch
 from simstudy.model.keys import mapping
-from simstudy.model.naming import find_name, normalise
 from simstudy.model.process import parse_process
 from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import find_name, normalise
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.study.own.registry import Method, bind, describe, keeping_random_state
+from simstudy.study.own.method import Method, attempt, keeping_random_state
 from simstudy.study.spec import UNTESTED
 
 # The arguments that are read as in any model, to decide its truths.
@@ -25,7 +23,7 @@ _DESCRIBING = ("formula", "scale", "between", "scale_between", "family", "weight
 
 
 @dataclass
-class OneFit:
+class _Fit:
     status: str
     reason: str = ""
     # By term, the values of `MEASURES`.
@@ -35,6 +33,8 @@ class OneFit:
 
 @dataclass(frozen=True)
 class OwnModel:
+    """Its function may change the frames that it is given."""
+
     method: Method
     # What its `formula` and `family` describe, if it has a formula.
     spec: ModelSpec | None
@@ -46,56 +46,47 @@ class OwnModel:
     def content(self) -> list[Any]:
         return self.method.content()
 
-    def find_terms(self, frames: Sequence[Any], known: Sequence[str], alpha: float) -> list[str]:
+    def find_terms(self, frames: Iterable[Any], known: Sequence[str], alpha: float) -> list[str]:
         """The terms that it gives on sample data, in the spelling of `known` where they have one.
 
         If it raises on all of them, the run goes ahead and counts the failures.
         """
         with keeping_random_state():
             for seed, frame in enumerate(frames):
-                if (fit := self._fit(frame, seed, alpha, strict=True)).rows:
-                    return [find_name(term, known) or term for term in fit.rows]
+                if rows := self._fit_one(frame, seed, alpha, strict=True).rows:
+                    return [find_name(term, known) or term for term in rows]
         return list(known) or ["estimate"]
 
-    def fit_batch(self, batch: Batch, terms: tuple[str, ...], alpha: float, seeds: Ints) -> Outcome:
-        from simstudy.model.frames import to_frame
-
-        frames = (to_frame(batch, i, filter(None, [self.spec])) for i in range(len(batch)))
-        return self.fit_each(frames, terms, alpha, seeds)
-
-    def fit_each(
+    def fit(
         self, frames: Iterable[Any], terms: tuple[str, ...], alpha: float, seeds: Ints
     ) -> Outcome:
         """A data set that could not be drawn is None."""
         with keeping_random_state():
             fits = [
-                OneFit("failed") if frame is None else self._fit(frame, seed, alpha)
+                _Fit("failed") if frame is None else self._fit_one(frame, seed, alpha)
                 for frame, seed in zip(frames, seeds.tolist(), strict=True)
             ]
-        return gather(fits, terms, alpha)
+        return _gather(fits, terms, alpha)
 
-    def _fit(self, frame: Any, seed: int, alpha: float, strict: bool = False) -> OneFit:
+    def _fit_one(self, frame: Any, seed: int, alpha: float, strict: bool = False) -> _Fit:
         """With `strict`, a result of the wrong form is an error rather than a failed fit."""
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            try:
-                result = self.method.call(frame.copy(), seed, alpha)
-            except (Exception, SystemExit) as error:
-                if strict and isinstance(error, InputError):
-                    raise
-                return OneFit("failed", describe(error))
-        try:
-            fit = _read_result(result, self.takes_alpha)
-        except (TypeError, ValueError) as error:
-            if strict:
-                raise InputError(f"the result of {self.method.name}: {error}") from None
-            return OneFit("failed", describe(error))
-        if caught and not fit.reason:
-            fit.reason = describe(caught[0].message)  # type: ignore[arg-type]
+        fit, note = attempt(lambda: self._read(self.method.call(frame, seed, alpha)), strict)
+        fit = fit or _Fit("failed")
+        fit.reason = fit.reason or note
         return fit
 
+    def _read(self, result: Any) -> _Fit:
+        if hasattr(result, "params") and hasattr(result, "bse"):
+            from simstudy.study.own.statsmodels import tabulate
 
-def parse_own_model(keys: Mapping[str, Any], factors: Mapping[str, Any]) -> OwnModel:
-    method = bind("fitter", keys, factors)
+            result = tabulate(result)
+        try:
+            return _read_table(result, self.takes_alpha)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the result of {self.method.name}: {error}") from None
+
+
+def parse_own_model(method: Method) -> OwnModel:
     described = mapping({key: method.arguments.get(key) for key in _DESCRIBING})
     # Libraries run the code in a formula, so one from a condition must pass our allow-list.
     return OwnModel(method, parse_process(described) if "formula" in described else None)
@@ -108,7 +99,13 @@ def t_limits(estimate: Floats, se: Floats, df: Floats, alpha: float) -> tuple[Fl
     return estimate - margin, estimate + margin
 
 
-def gather(fits: Sequence[OneFit], terms: tuple[str, ...], alpha: float) -> Outcome:
+def coded_reasons(texts: Sequence[str]) -> dict[str, Any]:
+    """An outcome's `reason` and `reasons`, from a text for each data set."""
+    codes = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+    return {"reason": np.array([codes[text] for text in texts], np.int32), "reasons": tuple(codes)}
+
+
+def _gather(fits: Sequence[_Fit], terms: tuple[str, ...], alpha: float) -> Outcome:
     """Tests and intervals that a fitter leaves out come from its standard errors."""
     from scipy.special import stdtr
 
@@ -130,50 +127,41 @@ def gather(fits: Sequence[OneFit], terms: tuple[str, ...], alpha: float) -> Outc
         no_interval = np.isnan(lower) & np.isnan(upper)
         for limit, computed in zip((lower, upper), t_limits(estimate, se, df, alpha), strict=True):
             np.copyto(limit, computed, where=no_interval)
-    reasons = {reason: code for code, reason in enumerate(dict.fromkeys(f.reason for f in fits))}
-    return Outcome(
-        terms,
-        **dict(zip(MEASURES, values, strict=True)),
-        status=np.array([STATUSES.index(fit.status) for fit in fits], np.int8),
-        loglik=np.array([fit.loglik for fit in fits], float),
-        reason=np.array([reasons[fit.reason] for fit in fits], np.int32),
-        reasons=tuple(reasons),
-    )
+    status = np.array([STATUSES.index(fit.status) for fit in fits], np.int8)
+    loglik = np.array([fit.loglik for fit in fits], float)
+    reasons = coded_reasons([fit.reason for fit in fits])
+    return Outcome(terms, estimate, se, df, lower, upper, p, status, loglik, **reasons)
 
 
-def _read_result(result: Any, takes_alpha: bool) -> OneFit:
+def _read_table(result: Any, takes_alpha: bool) -> _Fit:
     import pandas as pd
 
-    if hasattr(result, "params") and hasattr(result, "bse"):
-        from simstudy.study.own.statsmodels import tabulate
-
-        result = tabulate(result)
-    if isinstance(result, pd.Series):
-        result = result.to_frame("estimate")
-    if not isinstance(result, pd.DataFrame):
+    table = result.to_frame("estimate") if isinstance(result, pd.Series) else result
+    if not isinstance(table, pd.DataFrame):
         raise TypeError(
-            f"expected a DataFrame with a row for each term, not {type(result).__name__}"
+            f"expected a DataFrame with a row for each term, not {type(table).__name__}"
         )
-    table = result.set_index("term") if "term" in result.columns else result
-    for column in table.columns:
+    table = table.set_index("term") if "term" in table.columns.tolist() else table
+    columns, terms = table.columns.tolist(), table.index.tolist()
+    for column in columns:
         if column not in MEASURES:
             raise unknown("column", column, ("term", *MEASURES))
-    if "estimate" not in table.columns or not all(isinstance(term, str) for term in table.index):
+    if "estimate" not in columns or not all(isinstance(term, str) for term in terms):
         raise ValueError("it needs the column 'estimate', and terms as its index or column 'term'")
-    if {"lower", "upper"} & set(table.columns) and not takes_alpha:
+    if {"lower", "upper"} & set(columns) and not takes_alpha:
         raise ValueError("a fitter that gives `lower` and `upper` must take the argument `alpha`")
-    values = np.full((len(table), len(MEASURES)), np.nan)
-    values[:, [MEASURES.index(column) for column in table.columns]] = table.to_numpy(float)
-    rows = dict(zip(map(_our_spelling, table.index), values, strict=True))
-    if len(rows) < len(table):
+    values = np.full((len(terms), len(MEASURES)), np.nan)
+    values[:, [MEASURES.index(column) for column in columns]] = table.to_numpy(float)
+    rows = dict(zip(map(_our_spelling, terms), values, strict=True))
+    if len(rows) < len(terms):
         raise ValueError("it gives a term twice")
     if not np.isfinite(values[:, 0]).any():
-        return OneFit("failed", "it gave no finite estimate", rows)
+        return _Fit("failed", "it gave no finite estimate", rows)
     status = result.attrs.get("status", "converged")
     if status not in STATUSES:
         raise unknown("status", status, STATUSES)
     reason = str(result.attrs.get("reason", ""))
-    return OneFit(status, reason, rows, float(result.attrs.get("loglik", np.nan)))
+    return _Fit(status, reason, rows, float(result.attrs.get("loglik", np.nan)))
 
 
 def _our_spelling(term: str) -> str:

@@ -3,13 +3,14 @@
 The designs are ours, so terms have our names, and statsmodels never evaluates a formula.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 
-from simstudy.errors import InputError, located
+from simstudy.errors import InputError, located, unknown
 from simstudy.model.build import build_design
 from simstudy.model.design import Design
 from simstudy.model.frames import to_batch
@@ -58,11 +59,12 @@ def gee(
     design = _design(data, formula, family)
     if design.trials is not None:
         raise InputError("statsmodels' GEE takes a binary outcome, not cbind()")
-    units = data[_choice("groups", groups, list(data.columns), exact=True)].to_numpy()
+    if groups not in data:
+        raise unknown("column of groups", groups, data.columns)
     model = sm.GEE(
         design.outcome,
         _predictors(design),
-        units[design.kept],
+        data[groups].to_numpy()[design.kept],
         family=FAMILIES[family.lower()](),
         cov_struct=CORRELATIONS[_choice("cov_struct", cov_struct, CORRELATIONS)](),
         offset=design.offset,
@@ -104,9 +106,9 @@ def tabulate(result: Any) -> pd.DataFrame:
     return table
 
 
-def _choice(key: str, value: str, valid: Any, exact: bool = False) -> str:
+def _choice(key: str, value: str, valid: Collection[str]) -> str:
     with located(key):
-        return value if exact and value in valid else one_of("value", valid)(value)
+        return one_of("value", valid)(value)
 
 
 def _design(data: pd.DataFrame, formula: str, family: str = "gaussian", random: int = 0) -> Design:

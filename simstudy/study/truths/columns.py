@@ -1,7 +1,7 @@
 """Which columns of a fitted design mean what they mean in the generating one.
 
 A name is no proof: `Intercept` changes its meaning when `x` is centred, and `arm[high]` when the
-reference level changes. So columns are compared by their values in trial data, and by the drawn
+reference level changes. So columns are compared by their values in sample data, and by the drawn
 variables from which they come.
 """
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.model.naming import normalise
+from simstudy.model.spelling import normalise
 from simstudy.numeric.arrays import Floats
 
 # A column that the generating model could hold with a coefficient of 0.
@@ -49,14 +49,25 @@ def match_columns(
     kept = set(names.values())
     omitted = [column for column in true if column.name not in kept]
     changed, outside = _reexpressed(fitted, omitted)
+    changed |= _recoded(fitted, true, names, outside, absorbed)
+    return Matches({name: names[name] for name in names if name not in changed}, omitted)
 
+
+def _recoded(
+    fitted: Sequence[Column],
+    true: Sequence[Column],
+    names: Mapping[str, str],
+    outside: list[Column],
+    absorbed: frozenset[str],
+) -> set[str]:
+    """The extra columns that stand in for one `outside` the fit, and those that this shifts."""
     true_variables = {name for column in true for name in column.variables}
     fitted_variables = {name for column in fitted for name in column.variables}
     lost = frozenset().union(
         *(s for c in outside for name, s in c.variables.items() if name not in fitted_variables)
     )
     replaced = {column.sources for column in outside}
-    margins = set()
+    changed, margins = set(), set()
     for column in fitted:
         if names[column.name] != EXTRA:
             continue
@@ -72,7 +83,7 @@ def match_columns(
         # What a recoded variable multiplies is now an effect at another zero of that variable.
         if any(least <= column.variables.keys() < most for least, most in margins):
             changed.add(column.name)
-    return Matches({name: names[name] for name in names if name not in changed}, omitted)
+    return changed
 
 
 def _reexpressed(fitted: Sequence[Column], omitted: list[Column]) -> tuple[set[str], list[Column]]:

@@ -5,16 +5,18 @@ This depends on the two designs and not on the true values, so many cells share 
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 from simstudy.model.design import RandomTerm
-from simstudy.model.expression import Call, Expression
-from simstudy.model.naming import category_prefixes, normalise, term_parameters
-from simstudy.model.parameters import Kind, Parameter
-from simstudy.model.spec import ModelSpec
+from simstudy.model.families import FAMILIES
+from simstudy.model.naming import category_prefixes, term_parameters
+from simstudy.model.parameters import Kind
+from simstudy.model.spelling import normalise
 from simstudy.model.structures import RESIDUAL, STRUCTURES
 from simstudy.study.truths.columns import EXTRA, Column, match_columns
-from simstudy.study.truths.designs import INTERCEPT, Layout
+from simstudy.study.truths.designs import INTERCEPT, SampleDesign
 
 
 class Counterpart(NamedTuple):
@@ -27,40 +29,15 @@ class Counterpart(NamedTuple):
     positive: tuple[str, ...] = ()
 
 
-def find_counterparts(fitted: Layout, true: Layout) -> dict[str, Counterpart]:
+def find_counterparts(fitted: SampleDesign, true: SampleDesign) -> dict[str, Counterpart]:
     """By the fitted parameter's name. One with no counterpart is left out."""
-    return _Comparison(fitted, true).found if _same_outcome(fitted, true) else {}
+    if fitted.outcome != true.outcome or not len(fitted.rows):
+        return {}
+    return _Comparison(fitted, true).find()
 
 
-def _same_outcome(fitted: Layout, true: Layout) -> bool:
-    def described(layout: Layout) -> tuple[object, ...]:
-        categories = layout.design.categories
-        if layout.spec.family == "multinomial":
-            categories = (*categories[:1], *sorted(categories[1:]))
-        return layout.spec.family, _outcome(layout.spec), categories
-
-    return described(fitted) == described(true) and len(fitted.rows) > 0
-
-
-def _outcome(spec: ModelSpec) -> Expression:
-    assert spec.formula.outcome
-    outcome = spec.formula.outcome.expression
-    is_factor = isinstance(outcome, Call) and outcome.function == "factor"
-    return outcome.arguments[0] if isinstance(outcome, Call) and is_factor else outcome
-
-
-def _of(layout: Layout, kind: Kind, group: str | None = None) -> list[Parameter]:
-    return [p for p in layout.design.parameters if p.kind == kind and group in (None, p.group)]
-
-
-def _names(parameters: Iterable[Parameter]) -> tuple[str, ...]:
-    return tuple(parameter.name for parameter in parameters)
-
-
-def _pattern_parameters(layout: Layout) -> tuple[str, ...]:
-    """Those of the residual's structure, beside its variances."""
-    kinds = (Kind.CORRELATION, Kind.POSITIVE)
-    return _names(p for kind in kinds for p in _of(layout, kind, RESIDUAL))
+def _variances_of(term: RandomTerm, prefix: str = "") -> tuple[str, ...]:
+    return tuple(p.name for p in term_parameters(term, [prefix]) if p.kind == Kind.VARIANCE)
 
 
 def _log(variance: float) -> float:
@@ -70,29 +47,32 @@ def _log(variance: float) -> float:
 class _Effects:
     """The random effects of the location or of the scale, matched group by group."""
 
-    def __init__(self, fitted: Layout, true: Layout, part: str) -> None:
+    def __init__(self, fitted: SampleDesign, true: SampleDesign, part: str) -> None:
         self.terms: Sequence[RandomTerm] = getattr(fitted.design, part)
         self.true_terms: Sequence[RandomTerm] = getattr(true.design, part)
+        # For a fitted group's name, the generating group's.
         self.groups = self._match_groups(fitted, true)
-        # By fitted group and effect, as `Matches.names`.
+        # By fitted group and effect, the generating effect or `EXTRA`.
         self.names: dict[str, dict[str, str]] = {}
-        # What the fit lacks: a generating term and one of its columns.
-        self.omitted: list[tuple[RandomTerm, Column]] = []
         for group in dict.fromkeys(term.group.name for term in self.terms):
-            own = [
-                c for t in self.terms if t.group.name == group for c in fitted.columns(t.effects)
-            ]
-            theirs = [c for t in self.true_in(group) for c in true.columns(t.effects)]
+            terms = [term for term in self.terms if term.group.name == group]
+            own = [column for term in terms for column in fitted.columns(term.effects)]
+            theirs = [c for term in self.true_in(group) for c in true.columns(term.effects)]
             self.names[group] = match_columns(own, theirs).names
         kept = {(self.groups.get(g), n) for g, names in self.names.items() for n in names.values()}
-        for term in self.true_terms:
-            columns = true.columns(term.effects)
-            self.omitted += [(term, c) for c in columns if (term.group.name, c.name) not in kept]
+        # What the fit lacks: a generating term and one of its columns.
+        self.omitted = [
+            (term, column)
+            for term in self.true_terms
+            for column in true.columns(term.effects)
+            if (term.group.name, column.name) not in kept
+        ]
+        self.omitted_units = frozenset().union(*(true.group_sources(t) for t, _ in self.omitted))
 
     def true_in(self, group: str) -> list[RandomTerm]:
         return [term for term in self.true_terms if term.group.name == self.groups.get(group)]
 
-    def _match_groups(self, fitted: Layout, true: Layout) -> dict[str, str]:
+    def _match_groups(self, fitted: SampleDesign, true: SampleDesign) -> dict[str, str]:
         """By name, or else by having the same units, as `school:class` and `class` may."""
         own = {normalise(term.group.name): term for term in self.terms}
         theirs = {normalise(term.group.name): term for term in self.true_terms}
@@ -105,42 +85,50 @@ class _Effects:
 
 
 class _Comparison:
-    def __init__(self, fitted: Layout, true: Layout) -> None:
+    """Each step adds the counterparts of one part of the fitted model to `found`."""
+
+    def __init__(self, fitted: SampleDesign, true: SampleDesign) -> None:
         self.fitted, self.true = fitted, true
         self.found: dict[str, Counterpart] = {}
-        self.true_names = {normalise(name): name for name in _names(true.design.parameters)}
+        self.true_parameters = {normalise(p.name): p for p in true.design.parameters}
         self.location = _Effects(fitted, true, "random")
         self.scale = _Effects(fitted, true, "scale_random")
-        prefixes = category_prefixes(fitted.spec, fitted.design)
 
+    def find(self) -> dict[str, Counterpart]:
+        prefixes = category_prefixes(self.fitted.spec, self.fitted.design)
         omitted = self._location(prefixes)
         self._variances(self.location, prefixes, omitted)
-        if fitted.spec.family == "gaussian":
-            self._variances(self.scale, ["scale."], self._residual_variance())
+        if self.fitted.spec.family == "gaussian":
+            omitted = self._residual_variance()
+            self._variances(self.scale, ["scale."], omitted)
             self._residual_correlations()
             self._between("between", INTERCEPT)
             self._between("scale_between", f"scale.{INTERCEPT}")
         self._correlations()
-        self._by_name(p for p in _of(fitted, Kind.POSITIVE) if not p.group)
+        self._by_name(self.fitted.names(Kind.POSITIVE, group=""))
+        return self.found
 
-    def _by_name(self, parameters: Iterable[Parameter]) -> None:
-        for parameter in parameters:
-            if name := self.true_names.get(normalise(parameter.name)):
-                self.found[parameter.name] = Counterpart(name)
+    def _true_name(self, name: str) -> str:
+        """As the generating model spells it, or `EXTRA` if that lacks it."""
+        parameter = self.true_parameters.get(normalise(name))
+        return parameter.name if parameter else EXTRA
 
-    def _absorbed(self, effects: _Effects) -> frozenset[str]:
-        return frozenset().union(*(self.true.group_sources(term) for term, _ in effects.omitted))
+    def _by_name(self, names: Iterable[str], zero: tuple[str, ...] = ()) -> None:
+        for name in names:
+            if twin := self._true_name(name):
+                self.found[name] = Counterpart(twin, zero=zero)
 
     def _location(self, prefixes: list[str]) -> list[Column]:
+        """Returns the generating columns that the fit lacks."""
         fitted, true = self.fitted, self.true
-        ordinal = fitted.spec.family == "ordinal"
+        ordinal = FAMILIES[fitted.spec.family].has_thresholds
         theirs = true.columns(true.design.location, constant=ordinal)
         if fitted.spec.formula.offsets != true.spec.formula.offsets:
             theirs += true.offset() + fitted.offset()
         own = fitted.columns(fitted.design.location, constant=ordinal)
-        names, omitted = match_columns(own, theirs, self._absorbed(self.location))
+        names, omitted = match_columns(own, theirs, self.location.omitted_units)
         if ordinal and names.pop(INTERCEPT, EXTRA) != EXTRA:
-            self._by_name(_of(fitted, Kind.THRESHOLD))
+            self._by_name(fitted.names(Kind.THRESHOLD))
         for prefix in prefixes:
             for name, twin in names.items():
                 self.found[prefix + name] = Counterpart(twin and prefix + twin)
@@ -163,23 +151,20 @@ class _Comparison:
             if term.structure != "un":
                 self._structured(term, effects, len(extra) == len(columns), zero)
                 continue
-            for prefix in prefixes:
-                for name, twin in effects.names[group].items():
-                    variance = f"var({prefix}{name}|{group})"
-                    true_name = normalise(f"var({prefix}{twin}|{effects.groups.get(group)})")
-                    if name in extra:
-                        self.found[variance] = Counterpart(EXTRA, zero=zero)
-                    elif twin and any(
-                        t.structure == "un" and twin in t.effects.names
-                        for t in effects.true_in(group)
-                    ):
-                        self.found[variance] = Counterpart(self.true_names[true_name])
+            unstructured = [t for t in effects.true_in(group) if t.structure == "un"]
+            for prefix, (name, twin) in product(prefixes, effects.names[group].items()):
+                variance = f"var({prefix}{name}|{group})"
+                if name in extra:
+                    self.found[variance] = Counterpart(EXTRA, zero=zero)
+                elif any(twin in other.effects.names for other in unstructured):
+                    true_name = f"var({prefix}{twin}|{effects.groups[group]})"
+                    self.found[variance] = Counterpart(self._true_name(true_name))
 
     def _structured(
         self, term: RandomTerm, effects: _Effects, is_extra: bool, zero: tuple[str, ...]
     ) -> None:
-        parameters = term_parameters(term)
-        variances = _names(p for p in parameters if p.kind == Kind.VARIANCE)
+        """A structure's parameters have a truth only under the same structure and effects."""
+        parameters, variances = term_parameters(term), _variances_of(term)
         if is_extra:
             self.found |= dict.fromkeys(variances, Counterpart(EXTRA, zero=zero))
         twins = tuple(effects.names[term.group.name].get(name) for name in term.effects.names)
@@ -190,16 +175,14 @@ class _Comparison:
                     self.found[own.name] = Counterpart(twin.name, positive=needs)
 
     def _correlations(self) -> None:
-        parameters = {p.name: p for p in self.true.design.parameters}
-        for parameter in _of(self.fitted, Kind.CORRELATION):
-            if parameter.group == RESIDUAL or len(parameter.effects) != 2:
+        for parameter in self.fitted.design.parameters:
+            if parameter.kind != Kind.CORRELATION or parameter.group == RESIDUAL:
                 continue
             variances = tuple(f"var({effect}|{parameter.group})" for effect in parameter.effects)
             twins = [self.found[name].name for name in variances if name in self.found]
             if len(twins) == 2 and all(twins):
-                first, second = (parameters[twin] for twin in twins)
-                name = normalise(f"cor({first.effects[0]},{second.effects[0]}|{first.group})")
-                twin = self.true_names.get(name, EXTRA)
+                first, second = (self.true_parameters[normalise(twin)] for twin in twins)
+                twin = self._true_name(f"cor({first.effects[0]},{second.effects[0]}|{first.group})")
                 self.found[parameter.name] = Counterpart(twin, positive=variances)
 
     def _between(self, part: str, effect: str) -> None:
@@ -210,35 +193,31 @@ class _Comparison:
         names = match_columns(
             self.fitted.columns(own, constant=True), self.true.columns(theirs, constant=True)
         ).names
-        variances = _names(p for p in _of(self.fitted, Kind.VARIANCE) if p.effects == (effect,))
+        variances = tuple(
+            p.name
+            for p in self.fitted.design.parameters
+            if (p.kind, p.effects) == (Kind.VARIANCE, (effect,))
+        )
         intercept = names.pop(INTERCEPT, None)
         for name in variances:
             if name in self.found and self.found[name].name:
                 if not own:
-                    varying = _names(_of(self.true, Kind(part)))
-                    self.found[name] = self.found[name]._replace(zero=varying)
+                    self.found[name] = self.found[name]._replace(zero=self.true.names(Kind(part)))
                 elif not intercept:
                     del self.found[name]
         for name, twin in names.items():
             counterpart = Counterpart(twin and f"{part}.{twin}", positive=variances)
             self.found[f"{part}.{name}"] = counterpart
 
-    def _pattern(self, layout: Layout) -> tuple[object, ...] | None:
-        residual = layout.spec.residual
-        if residual is None:
-            return None
-        pattern = STRUCTURES[residual.structure].pattern
-        return pattern, residual.subject, None if pattern == "exchangeable" else residual.time
-
     def _omitted_correlations(self, units: frozenset[str]) -> tuple[str, ...]:
         """The true residual correlations that random effects of these units would take over."""
         residual = self.true.spec.residual
-        if residual is None or self._pattern(self.fitted) == self._pattern(self.true):
+        if residual is None or self.fitted.residual_pattern == self.true.residual_pattern:
             return ()
-        if not units & self.true.unit_sources(residual.subject):
-            return ()
-        return _pattern_parameters(self.true)
+        is_subject = units & self.true.unit_sources(residual.subject)
+        return self.true.pattern_parameters if is_subject else ()
 
+    @cached_property
     def _shifted(self) -> tuple[str, ...]:
         """True parameters that move between the random effects and the residual in this fit."""
         fitted, true, shifted = self.fitted, self.true, list[str]()
@@ -250,49 +229,43 @@ class _Comparison:
             subject = fitted.unit_sources(residual.subject)
             for term, _ in self.location.omitted:
                 if true.group_sources(term) & subject:
-                    shifted += _names(p for p in term_parameters(term) if p.kind == Kind.VARIANCE)
+                    shifted += _variances_of(term)
         return tuple(shifted)
 
     def _residual_variance(self) -> list[Column]:
         """Returns the true scale's columns that the fit lacks."""
-        fitted, true, zero = self.fitted, self.true, self._shifted()
-        variances = _of(fitted, Kind.VARIANCE, RESIDUAL)
-        true_variances = _of(true, Kind.VARIANCE, RESIDUAL)
+        fitted, true, zero = self.fitted, self.true, self._shifted
+        variances = fitted.names(Kind.VARIANCE, RESIDUAL)
+        true_variances = true.names(Kind.VARIANCE, RESIDUAL)
         if fitted.spec.weights != true.spec.weights:
             return []
         if true.spec.residual and STRUCTURES[true.spec.residual.structure].heterogeneous:
             if fitted.spec.residual and fitted.spec.residual.time == true.spec.residual.time:
-                for name in set(_names(variances)) & set(_names(true_variances)):
-                    self.found[name] = Counterpart(name, zero=zero)
+                self._by_name(variances, zero)
             return []
         theirs = true.columns(true.design.scale, constant=not true.design.scale)
         own = fitted.columns(fitted.design.scale, constant=not fitted.design.scale)
-        names, omitted = match_columns(own, theirs, self._absorbed(self.scale))
+        names, omitted = match_columns(own, theirs, self.scale.omitted_units)
         if fitted.design.scale:
             for name, twin in names.items():
                 counterpart = Counterpart(twin and f"scale.{twin}")
                 if twin and not true.design.scale:
-                    counterpart = Counterpart(true_variances[0].name, _log)
+                    counterpart = Counterpart(true_variances[0], _log)
                 self.found[f"scale.{name}"] = counterpart._replace(zero=zero if twin else ())
         elif not true.design.scale:
-            constant = Counterpart(true_variances[0].name, zero=zero)
-            self.found |= dict.fromkeys(_names(variances), constant)
+            constant = Counterpart(true_variances[0], zero=zero)
+            self.found |= dict.fromkeys(variances, constant)
         elif names.get(INTERCEPT):
             varying = [f"scale.{column.name}" for column in omitted]
             for term in true.design.scale_random:
-                varying += _names(
-                    p for p in term_parameters(term, ["scale."]) if p.kind == "variance"
-                )
+                varying += _variances_of(term, "scale.")
             constant = Counterpart(f"scale.{INTERCEPT}", math.exp, (*zero, *varying))
-            self.found |= dict.fromkeys(_names(variances), constant)
+            self.found |= dict.fromkeys(variances, constant)
         return omitted
 
     def _residual_correlations(self) -> None:
-        zero = self._shifted()
-        if self._pattern(self.fitted) == self._pattern(self.true):
-            for name in _pattern_parameters(self.fitted):
-                if twin := self.true_names.get(normalise(name)):
-                    self.found[name] = Counterpart(twin, zero=zero)
-            return
-        extra = Counterpart(EXTRA, zero=zero + _pattern_parameters(self.true))
-        self.found |= dict.fromkeys(_names(_of(self.fitted, Kind.CORRELATION, RESIDUAL)), extra)
+        if self.fitted.residual_pattern == self.true.residual_pattern:
+            self._by_name(self.fitted.pattern_parameters, self._shifted)
+        else:
+            extra = Counterpart(EXTRA, zero=self._shifted + self.true.pattern_parameters)
+            self.found |= dict.fromkeys(self.fitted.names(Kind.CORRELATION, RESIDUAL), extra)

@@ -1,7 +1,7 @@
 """Tries a cell's models and tests on sample data, and gives each term its truth."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -11,41 +11,43 @@ from simstudy.generate.draw import checked_sample, complete_sample
 from simstudy.generate.scope import DRAWS
 from simstudy.generate.spec import DataSpec
 from simstudy.infer.analyse import check_model
-from simstudy.infer.tests.kinds import TestSpec, check_test, truth_of
+from simstudy.infer.tests.kinds import check_test, truth_of
 from simstudy.model.build import build_design
 from simstudy.model.constants import constant
-from simstudy.model.design import Design
+from simstudy.model.design import Design, shared_rows
 from simstudy.model.expression import Expression, calls_in, names_in
-from simstudy.model.naming import find_name, match_name
 from simstudy.model.spec import ModelSpec
-from simstudy.study.own.fitter import OwnModel
+from simstudy.model.spelling import find_name, match_name
+from simstudy.study.condition.scalars import Level
+from simstudy.study.models import Analysis, Model, built_in, spec_of
 from simstudy.study.own.generator import OwnData, sample_frames
-from simstudy.study.spec import Level, Truth
+from simstudy.study.spec import Truth
 from simstudy.study.truths.counterparts import Counterpart, find_counterparts
-from simstudy.study.truths.designs import on_shared_rows, sources
+from simstudy.study.truths.designs import SampleDesign, sources
+
+# For each term of a fitted model, in order.
+Counterparts = dict[str, Counterpart | None]
+
+# A user's own fitter gets this many data sets on which to show its terms.
+TRIES = 5
 
 
-def trial_key(data: DataSpec | OwnData, valued: frozenset[str]) -> Hashable:
-    """Equal for data on which the same models have the same terms and counterparts.
+def sample_key(data: DataSpec | OwnData, analysis: Analysis) -> Hashable:
+    """Equal for cells whose models have the same terms and counterparts.
 
-    `valued` are the columns that the models read as values. The count of any other unit matters
-    only where it is small, so a grid of sizes needs few trials.
+    The count of a unit that nothing reads as a value matters only where it is small, so a grid
+    of sizes needs few checks.
     """
     if isinstance(data, OwnData):
-        return data.key
-    expressions = (value for _, value in data.population.variables)
-    valued = valued.union(data.model.value_columns, *map(_names_as_values, expressions))
+        return analysis, data.key
+    in_variables = (_names_as_values(value) for _, value in data.population.variables)
+    valued = analysis.value_columns.union(data.model.value_columns, *in_variables)
     units = tuple(
         (name, count if name in valued or not isinstance(count, float) else _coarse(count))
         for name, count in data.population.units
     )
-    return (
-        replace(data.population, units=units),
-        data.model,
-        data.outcome,
-        data.missing,
-        data.dropout,
-    )
+    population = replace(data.population, units=units)
+    return analysis, population, data.model, data.outcome, data.missing, data.dropout
 
 
 @lru_cache(maxsize=1024)
@@ -54,63 +56,36 @@ def _names_as_values(expression: Expression) -> list[str]:
 
 
 def _coarse(count: float) -> float:
-    return min(count, 2.0 ** max(int(count).bit_length() - 1, 3))
+    """Counts above 8 are rounded down to a power of 2."""
+    return count if count <= 8 else 2.0 ** math.floor(math.log2(count))
 
 
-class Trial:
-    """It serves every cell whose data have the same `trial_key`."""
+class SampleCheck:
+    """It raises whatever is wrong with a cell, and serves all cells of the same `sample_key`."""
 
-    def __init__(
-        self,
-        data: DataSpec | OwnData,
-        models: Mapping[str, ModelSpec | OwnModel],
-        tests: Mapping[str, TestSpec],
-        alpha: float,
-    ) -> None:
-        self.tests = tests
-        self.built_in = {name: m for name, m in models.items() if isinstance(m, ModelSpec)}
+    def __init__(self, data: DataSpec | OwnData, analysis: Analysis) -> None:
+        self.analysis, self.built_in = analysis, built_in(analysis.models)
         self.designs: dict[str, Design] = {}
-        # For each model, by term.
-        self.counterparts: dict[str, dict[str, Counterpart | None]] = {}
+        self.counterparts: dict[str, Counterparts] = {}
         with located("data"):
-            reference = _Drawn(data) if isinstance(data, DataSpec) else _Generated(data)
-        for name, model in models.items():
+            sample = _DrawnSample(data) if isinstance(data, DataSpec) else _OwnSample(data)
+        for name, model in analysis.models.items():
             with located("models", name):
-                self.counterparts[name] = self._try_model(name, model, reference, alpha)
-        for name, test in tests.items():
+                self.counterparts[name] = self._try_model(name, model, sample)
+        for name, test in analysis.tests.items():
             with located("tests", name):
                 check_test(test, self.built_in, self.designs)
                 if name in self.counterparts[test.model]:
                     raise InputError(f"'{test.model}' has a term of this name: rename the test")
 
-    def _try_model(
-        self, name: str, model: ModelSpec | OwnModel, reference: "_Drawn | _Generated", alpha: float
-    ) -> dict[str, Counterpart | None]:
-        if isinstance(model, ModelSpec):
-            design = self.designs[name] = reference.design(model)
-            check_model(model, design)
-            found = reference.counterparts(model, design)
-            return {parameter.name: found.get(parameter.name) for parameter in design.parameters}
-        if model.spec:
-            design = reference.design(model.spec)
-            found = reference.counterparts(model.spec, design)
-            known = [parameter.name for parameter in design.parameters]
-        else:
-            found = {term: Counterpart(term) for term in reference.data.truth}
-            known = list(found)
-        terms = model.find_terms(reference.frames(model.spec), known, alpha)
-        return {term: found.get(term) for term in terms}
-
     def truths(
-        self,
-        data: DataSpec | OwnData,
-        stated: Mapping[str, Mapping[str, Any]],
-        factors: Mapping[str, Level],
+        self, data: DataSpec | OwnData, factors: Mapping[str, Level]
     ) -> dict[str, dict[str, Truth]]:
+        """For each model and test, by term."""
         values, truths = {}, {}
         for name, counterparts in self.counterparts.items():
             values[name] = _true_values(counterparts, data.truth)
-            for key, source in stated[name].items():
+            for key, source in self.analysis.stated[name].items():
                 with located("models", name, "truth"):
                     term = match_name(key, counterparts)
                     with located(key):
@@ -120,16 +95,27 @@ class Trial:
                 for term, value in values[name].items()
             }
         drawn = data if isinstance(data, DataSpec) else None
-        for name, test in self.tests.items():
+        for name, test in self.analysis.tests.items():
             with located("tests", name):
                 truth = Truth(*truth_of(test, self.built_in, self.designs, values, drawn))
             truths[name] = dict.fromkeys(test.terms, truth)
         return truths
 
+    def _try_model(
+        self, name: str, model: Model, sample: "_DrawnSample | _OwnSample"
+    ) -> Counterparts:
+        found: Counterparts = {term: Counterpart(term) for term in sample.data.truth}
+        if spec := spec_of(model):
+            design, found = sample.compare(spec)
+        if isinstance(model, ModelSpec):
+            check_model(model, design)
+            self.designs[name] = design
+            return found
+        terms = model.find_terms(sample.frames(spec), list(found), self.analysis.alpha)
+        return {term: found.get(term) for term in terms}
 
-def _true_values(
-    counterparts: Mapping[str, Counterpart | None], truth: Mapping[str, float]
-) -> dict[str, float | None]:
+
+def _true_values(counterparts: Counterparts, truth: Mapping[str, float]) -> dict[str, float | None]:
     values: dict[str, float | None] = dict.fromkeys(counterparts)
     found = {term: twin for term, twin in counterparts.items() if twin}
     for term, twin in found.items():
@@ -142,46 +128,46 @@ def _true_values(
     return values
 
 
-class _Drawn:
-    """Data from a generating model, against which a fitted one can be laid."""
+class _DrawnSample:
+    """Data from a generating model, whose design a fitted one is compared with."""
 
     def __init__(self, data: DataSpec) -> None:
         self.data = data
-        self.sample = checked_sample(data)
-        self.complete = complete_sample(data)
-        self.true = (data.model, build_design(data.model, self.complete))
+        self.observed, self.complete = checked_sample(data), complete_sample(data)
+        self.design = build_design(data.model, self.complete)
         self.derived: dict[str, frozenset[str]] = {}
         for name, expression in data.population.variables:
             if not calls_in(expression, *DRAWS):
                 self.derived[name] = sources(expression, self.derived)
 
-    def design(self, model: ModelSpec) -> Design:
-        return build_design(model, self.sample, strict=True)
+    def compare(self, model: ModelSpec) -> tuple[Design, Counterparts]:
+        design = complete = build_design(model, self.observed, strict=True)
+        if self.observed is not self.complete:
+            complete = build_design(model, self.complete)
+        rows, true_rows = shared_rows(complete, self.design)
+        found = find_counterparts(
+            SampleDesign(model, complete, rows, self.derived),
+            SampleDesign(self.data.model, self.design, true_rows, self.derived),
+        )
+        return design, {p.name: found.get(p.name) for p in design.parameters}
 
-    def counterparts(self, model: ModelSpec, design: Design) -> dict[str, Counterpart]:
-        if self.sample is not self.complete:
-            design = build_design(model, self.complete)
-        return find_counterparts(*on_shared_rows(self.derived, (model, design), self.true))
-
-    def frames(self, model: ModelSpec | None) -> list[Any]:
+    def frames(self, model: ModelSpec | None) -> Iterable[Any]:
         from simstudy.model.frames import to_frame
 
-        sets = range(min(len(self.sample), 5))
-        return [to_frame(self.sample, index, filter(None, [model])) for index in sets]
+        sets = range(min(len(self.observed), TRIES))
+        return (to_frame(self.observed, index, filter(None, [model])) for index in sets)
 
 
-class _Generated:
+class _OwnSample:
     """Data from a user's own generator, of which only the stated truths are known."""
 
     def __init__(self, data: OwnData) -> None:
         self.data = data
 
-    def design(self, model: ModelSpec) -> Design:
-        return build_design(model, self.data.sample([model]))
-
-    def counterparts(self, model: ModelSpec, design: Design) -> dict[str, Counterpart]:
+    def compare(self, model: ModelSpec) -> tuple[Design, Counterparts]:
+        design = build_design(model, self.data.sample([model]))
         twins = {p.name: find_name(p.name, self.data.truth) for p in design.parameters}
-        return {term: Counterpart(twin) for term, twin in twins.items() if twin}
+        return design, {term: Counterpart(twin) if twin else None for term, twin in twins.items()}
 
-    def frames(self, model: ModelSpec | None) -> list[Any]:
-        return sample_frames(self.data)
+    def frames(self, model: ModelSpec | None) -> Iterable[Any]:
+        return (frame.copy() for frame in sample_frames(self.data))

@@ -1,14 +1,13 @@
 """YAML as people type it, within stated limits, as plain mappings, lists and scalars."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from simstudy.errors import InputError, located
+from simstudy.study.condition.scalars import scalar
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -16,26 +15,9 @@ MAX_DEPTH = 20
 MAX_VALUES = 100_000
 MAX_KEYS = 5_000
 
-_WHOLE = re.compile(r"[-+]?\d[\d_]{0,30}(?<!_)")
-_DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+# The tag of a scalar without quotes.
 _PLAIN = "plain"
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep, which is the limit"
-
-
-def scalar(text: str) -> Any:
-    """An unquoted word by YAML 1.2: `-.5` and `1e-3` are numbers, `no` and `1:30` are text."""
-    if _WHOLE.fullmatch(text):
-        return int(text.replace("_", ""))
-    if len(text) < 100 and _DECIMAL.fullmatch(text):
-        return float(text)
-    return _WORDS.get(text.lower(), text)
-
-
-def unquoted(value: Any) -> Any:
-    """A number in quotes is still that number."""
-    number = scalar(value.strip()) if isinstance(value, str) else None
-    return number if type(number) in (int, float) else value
 
 
 def read_file(path: Path) -> dict[str, Any]:
@@ -54,6 +36,7 @@ def read_file(path: Path) -> dict[str, Any]:
 
 
 def read_text(content: str | bytes) -> Any:
+    """Bytes are UTF-8, or UTF-16 with a byte-order mark."""
     try:
         root = yaml.compose(content, _Loader)
     except yaml.reader.ReaderError as error:
@@ -152,8 +135,10 @@ class _Expansion:
         if isinstance(item, Mapping):
             self.keys += len(item)
             return {str(key): self._under(str(key), item[key], depth) for key in item}
-        if isinstance(item, np.generic | Path):
-            return item.item() if isinstance(item, np.generic) else str(item)
+        if isinstance(item, Path):
+            return str(item)
+        if hasattr(item, "tolist"):
+            return self.value(item.tolist(), depth)
         if item is None or isinstance(item, bool | int | float | str):
             return item
         if hasattr(item, "__len__") and hasattr(item, "__getitem__"):
