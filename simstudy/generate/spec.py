@@ -21,11 +21,11 @@ from simstudy.generate.truth import parse_truth
 from simstudy.model.build import Builder
 from simstudy.model.expression import Expression, calls_in, names_in
 from simstudy.model.keys import mapping, read
+from simstudy.model.naming import normalise
 from simstudy.model.outcome import Response
 from simstudy.model.parameters import Parameter
 from simstudy.model.process import parse_process
 from simstudy.model.spec import PROCESS_KEYS, ModelSpec
-from simstudy.model.spelling import normalise
 from simstudy.model.variables import Variables
 from simstudy.numeric.arrays import Floats
 
