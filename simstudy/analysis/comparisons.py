@@ -16,9 +16,9 @@ from simstudy.infer.tests.criteria import require_likelihood
 from simstudy.infer.tests.pseudo_r2 import pseudo_r2
 from simstudy.model.data import Batch, Categorical, Column
 from simstudy.model.formula import Bar, Formula, Terms
-from simstudy.model.naming import find_name
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import find_name
 
 if TYPE_CHECKING:
     from simstudy.analysis.result import Fit

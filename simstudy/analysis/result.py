@@ -25,7 +25,7 @@ from simstudy.infer.tests.criteria import (
 )
 from simstudy.model.data import Batch
 from simstudy.model.keys import one_of
-from simstudy.model.naming import find_name
+from simstudy.model.spelling import find_name
 
 if TYPE_CHECKING:
     from simstudy.report.figure import Figure

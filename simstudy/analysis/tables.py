@@ -21,9 +21,9 @@ from simstudy.infer.uncertainty.profile import profile_limits
 from simstudy.model.data import Batch, Categorical, Column, label
 from simstudy.model.expression import names_in
 from simstudy.model.families import FAMILIES
-from simstudy.model.naming import match_name
 from simstudy.model.parameters import Kind
 from simstudy.model.prediction import location_columns
+from simstudy.model.spelling import match_name
 from simstudy.numeric.arrays import Floats
 
 MAX_MEANS, MAX_PAIRED = 10_000, 100

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, unknown
+from simstudy.generate.loops import runs
 from simstudy.model.data import label
-from simstudy.model.expression import Call, Expression
+from simstudy.model.expression import Call, Expression, is_call
 from simstudy.model.sorting import sort_rows
 from simstudy.numeric.arrays import Ints
+from simstudy.numeric.blocks import bounds_of
 
 
 def levels_and_weights(call: Call) -> tuple[tuple[Any, ...], tuple[float, ...]]:
@@ -33,24 +35,23 @@ def levels_and_weights(call: Call) -> tuple[tuple[Any, ...], tuple[float, ...]]:
 
 
 def _items(expression: Expression) -> tuple[Expression, ...]:
-    if isinstance(expression, Call) and expression.function == "list":
+    if is_call(expression, "list"):
         return expression.arguments
     return (expression,)
 
 
 def allocate(weights: tuple[float, ...], bounds: Ints, strata: Sequence[Ints]) -> Ints:
     """A level for each unit. Levels take turns through the units, sorted by the strata."""
-    sizes = np.diff(bounds)
-    if len(sizes) and (sizes == sizes[0]).all():
-        turns = np.tile(_turns(weights, int(sizes[0])), len(sizes))
-    else:
-        turns = np.concatenate([_turns(weights, size) for size in (0, *sizes.tolist())])
+    sizes, kinds = np.unique(np.diff(bounds), return_inverse=True)
+    # The turns of each size of data set, end to end.
+    table = np.concatenate([_turns(weights, size) for size in (0, *sizes.tolist())])
+    turns = table.take(runs(bounds_of(sizes)[kinds], bounds, step=1))
     if strata:
         turns[sort_rows(strata, bounds)] = turns.copy()
     return turns
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _turns(weights: tuple[float, ...], size: int) -> Ints:
     """The levels in an order of which every stretch is near the ratio."""
     counts = _counts(np.array(weights), size)

@@ -52,13 +52,11 @@ def _residual_root(structure: str, values: tuple[float, ...], size: int) -> Floa
 
 def _split(name: str, values: tuple[float, ...], size: int) -> tuple[Floats, Floats]:
     """Standard deviations and correlations; the latter must hold even where a variance is 0."""
-    structure = STRUCTURES[name]
-    sd = np.sqrt(np.diag(structure.matrix(np.array(values), size)))
-    if structure.pattern == "huynh_feldt":
-        with np.errstate(all="ignore"):
-            return sd, structure.matrix(np.array(values), size) / np.outer(sd, sd)
-    n_variances = size if structure.heterogeneous else 1
-    return sd, structure.matrix(np.array([1.0] * n_variances + [*values[n_variances:]]), size)
+    structure, stated = STRUCTURES[name], np.array(values)
+    with np.errstate(all="ignore"):
+        return np.sqrt(np.diag(structure.matrix(stated, size))), structure.correlations(
+            stated, size
+        )
 
 
 def _root(correlation: Floats) -> Floats:

@@ -13,6 +13,7 @@ from simstudy.model.grouping import group_rows
 from simstudy.model.keys import column_name, column_names, mapping, read
 from simstudy.model.sorting import sort_rows
 from simstudy.numeric.arrays import Ints
+from simstudy.numeric.blocks import bounds_of
 
 
 @dataclass(frozen=True)
@@ -53,14 +54,14 @@ def _read(
     from simstudy.reading.table import read_table
 
     wanted = list(dict.fromkeys([*names, *cluster]))
-    frame = read_table(path, columns=wanted)[wanted].dropna()
+    frame = read_table(path, wanted, identifiers=set(cluster) - set(names)).dropna()
     if frame.empty:
         raise InputError(f"no row of '{path}' has all of {', '.join(wanted)}")
     batch = to_batch(frame)
     codes = group_rows(batch, cluster).codes if cluster else np.arange(batch.n_rows)
     rows = sort_rows([codes], batch.bounds)
-    columns = {name: batch.columns[name][rows] for name in names}
-    bounds = np.cumsum([0, *np.bincount(codes)])
+    columns = {name: batch.columns[name].take(rows) for name in names}
+    bounds = bounds_of(np.bincount(codes))
     plain = {
         name: [column.levels, column.codes.tolist()]
         if isinstance(column, Categorical)

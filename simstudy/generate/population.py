@@ -1,7 +1,7 @@
 """The units and predictors that a generating model states."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,14 @@ class Population:
             if not isinstance(count, float):
                 return None
             with located("units", name):
-                rows *= int(whole_counts(np.array([count]), least=1)[0])
+                rows *= _whole_count(count)
                 check_rows(rows)
         return rows
+
+
+@lru_cache(maxsize=1024)
+def _whole_count(count: float) -> int:
+    return int(whole_counts(np.array([count]), least=1)[0])
 
 
 def whole_counts(counts: Column, least: int) -> Ints:

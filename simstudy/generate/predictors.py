@@ -14,7 +14,7 @@ from simstudy.generate.random import Stream, digest
 from simstudy.generate.scope import DrawScope
 from simstudy.model.coding import MAX_NUMBERS
 from simstudy.model.data import Batch, Categorical
-from simstudy.model.expression import Call, Expression
+from simstudy.model.expression import Expression, is_call
 from simstudy.numeric.arrays import Ints
 
 # The fixed sample has about this many rows, in at most this many data sets.
@@ -65,7 +65,7 @@ def draw_variables(population: Population, batch: Batch, stream: Stream, strict:
     for name, expression in population.variables:
         with located("variables", name):
             _draw_variable(scope, name, expression)
-        if isinstance(expression, Call) and expression.function in ("allocate", "choice"):
+        if is_call(expression, "allocate", "choice"):
             batch.levels[name] = levels_and_weights(expression)[0]
 
 
@@ -85,6 +85,6 @@ def _draw_variable(scope: DrawScope, name: str, expression: Expression) -> None:
 
 def _is_plain_normal(expression: Expression) -> bool:
     """The commonest variable is always finite, which saves a pass over it."""
-    if not isinstance(expression, Call) or expression.function != "normal":
+    if not is_call(expression, "normal"):
         return False
     return all(isinstance(value, float) for value in bind(expression).values())

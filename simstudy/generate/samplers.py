@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import exp
 from simstudy.numeric.jit import inline, kernel, routine
-from simstudy.numeric.lanes import WIDTH, Lanes, any_lane, load, minimum, splat, store, where
+from simstudy.numeric.lanes import WIDTH, Lanes, any_lane, load, splat, store, where
 
 State = NDArray[np.uint64]
 # Up to this mean or number of trials, counting is quicker than splitting.
 SMALL = 32
 LARGEST = 2.0**53
-CHUNK = 64 * WIDTH
+STEPS = 8
 
 
 @inline
@@ -82,14 +82,21 @@ def _poisson_jumps(state: State, mean: float) -> tuple[float, float]:
 
 @inline
 def _poisson_quantile(uniform: Lanes, mean: Lanes) -> Lanes:
-    """Subtract the chance of each count from the uniform, until nothing is left of it."""
-    chance, step, count = exp(-mean), 0.0, splat(0.0)
+    """Subtract the chance of each count from the uniform, until nothing is left of it.
+
+    Both are kept multiplied by the factorial of the count, which saves a division.
+    """
+    chance, count = exp(-mean), splat(0.0)
     left = uniform - chance
-    while any_lane(minimum(left, chance) > 0.0):
-        count += where(minimum(left, chance) > 0.0, 1.0, 0.0)
-        step += 1.0
-        chance *= mean / step
-        left -= chance
+    # Only rounding could leave something beyond the last count. Seldom asking whether to stop
+    # saves more in mispredicted branches than the spare steps cost.
+    for first in range(1, 4 * SMALL, STEPS):
+        for step in range(first, first + STEPS):
+            count += where(left > 0.0, 1.0, 0.0)
+            chance *= mean
+            left = left * step - chance
+        if not any_lane(left > 0.0):
+            break
     return count
 
 
@@ -104,20 +111,22 @@ def gamma(draws: Floats, shapes: Floats) -> None:
 
 @kernel
 def poisson(draws: Floats, means: Floats) -> None:
-    state = np.empty(1, np.uint64)
-    # What is left to invert in a chunk of the draws, which is done in lanes.
-    uniforms, rests = np.zeros(CHUNK), np.zeros(CHUNK)
-    for first in range(0, len(draws), CHUNK):
-        counts, own = draws[first : first + CHUNK], means[first : first + CHUNK]
-        for i in range(len(counts)):
-            state[0] = counts[i] * LARGEST
-            is_small = 0 <= own[i] <= SMALL
-            counts[i], rests[i] = (0.0, own[i]) if is_small else _poisson_jumps(state, own[i])
+    state, size = np.empty(1, np.uint64), len(draws)
+    # The uniform and the mean that are left for inversion, with room for whole lanes.
+    uniforms, rests = np.zeros(size + WIDTH), np.zeros(size + WIDTH)
+    for i in range(size):
+        state[0] = draws[i] * LARGEST
+        uniforms[i], rests[i] = _uniform(state), means[i]
+    for i in range(size):
+        seed, draws[i] = draws[i], 0.0
+        if not 0 <= means[i] <= SMALL:
+            state[0] = seed * LARGEST
+            draws[i], rests[i] = _poisson_jumps(state, means[i])
             uniforms[i] = _uniform(state)
-        for i in range(0, len(counts), WIDTH):
-            store(uniforms, i, _poisson_quantile(load(uniforms, i), load(rests, i)))
-        for i in range(len(counts)):
-            counts[i] += uniforms[i]
+    for i in range(0, size, WIDTH):
+        store(uniforms, i, _poisson_quantile(load(uniforms, i), load(rests, i)))
+    for i in range(size):
+        draws[i] += uniforms[i]
 
 
 @kernel

@@ -11,7 +11,7 @@ from simstudy.generate.population import Population
 from simstudy.generate.random import Stream
 from simstudy.model.data import Batch, Categorical, Column, label
 from simstudy.model.evaluate import Scope
-from simstudy.model.expression import Call, Expression, names_in
+from simstudy.model.expression import Call, Expression, is_call, names_in
 from simstudy.model.functions import FUNCTIONS, unit_names
 from simstudy.model.grouping import first_rows, unit_bounds, unit_codes
 from simstudy.numeric.arrays import Bools, Floats, Ints
@@ -43,7 +43,7 @@ class DrawScope(Scope):
 
     def absent(self, expression: Expression) -> Bools:
         absent = super().absent(expression)
-        if isinstance(expression, Call) and expression.function in DISTRIBUTIONS:
+        if is_call(expression, *DISTRIBUTIONS):
             for key, value in expression.keywords:
                 absent |= key != "per" and self.absent(value)
         return absent

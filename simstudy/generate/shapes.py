@@ -7,7 +7,7 @@ import numpy as np
 from simstudy.errors import InputError, unknown
 from simstudy.generate.distributions import DISTRIBUTIONS, bind
 from simstudy.generate.random import Stream
-from simstudy.model.expression import Call, Expression, Name
+from simstudy.model.expression import Call, Expression, Name, is_call
 from simstudy.numeric.arrays import Floats, Ints
 
 
@@ -31,10 +31,10 @@ class Shape:
 def shape_of(expression: Expression) -> Shape:
     """The shape that `t(5)`, `-chisq(3)` or `uniform` states."""
     sign = 1.0
-    if isinstance(expression, Call) and expression.function == "negative":
+    if is_call(expression, "negative"):
         sign, expression = -1.0, expression.arguments[0]
     call = Call(expression.name, ()) if isinstance(expression, Name) else expression
-    if not isinstance(call, Call) or call.function not in DISTRIBUTIONS:
+    if not is_call(call, *DISTRIBUTIONS):
         raise unknown("distribution", getattr(call, "function", call), DISTRIBUTIONS)
     values = []
     for name, value in bind(call, others=()).items():

@@ -21,11 +21,11 @@ from simstudy.generate.truth import parse_truth
 from simstudy.model.build import Builder
 from simstudy.model.expression import Expression, calls_in, names_in
 from simstudy.model.keys import mapping, read
-from simstudy.model.naming import normalise
 from simstudy.model.outcome import Response
 from simstudy.model.parameters import Parameter
 from simstudy.model.process import parse_process
 from simstudy.model.spec import PROCESS_KEYS, ModelSpec
+from simstudy.model.spelling import normalise
 from simstudy.model.variables import Variables
 from simstudy.numeric.arrays import Floats
 
@@ -67,7 +67,7 @@ class DataSpec:
     def content(self) -> dict[str, Any]:
         """All that decides the data, in a form that the order of terms and truths leaves alone."""
         model, prefixes = self.model, self.plan.prefixes
-        structured = [bar for bar in model.formula.random if bar.structure not in ("un", "diag")]
+        structured = [bar for bar in model.formula.random if bar.is_structured]
         return {
             **self.population.content(),
             "outcome": repr(tuple(self.outcome)),

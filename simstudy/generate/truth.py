@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from simstudy.errors import InputError, located
 from simstudy.model.constants import constant
-from simstudy.model.naming import find_name, match_name, normalise
 from simstudy.model.parameters import Kind, Parameter
+from simstudy.model.spelling import find_name, match_name, normalise
 
 _RANGES = {
     Kind.VARIANCE: (lambda value: value >= 0, "a variance cannot be negative"),

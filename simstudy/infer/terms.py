@@ -7,7 +7,7 @@ import numpy as np
 from simstudy.errors import unknown
 from simstudy.model.design import Grouping, Matrix
 from simstudy.model.grouping import batch_codes, first_rows
-from simstudy.model.naming import find_name
+from simstudy.model.spelling import find_name
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.blocks import block_sums
 

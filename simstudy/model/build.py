@@ -18,6 +18,7 @@ from simstudy.model.outcome import Response, read_outcome
 from simstudy.model.predictors import read_predictors
 from simstudy.model.selection import Selection
 from simstudy.model.spec import ModelSpec
+from simstudy.model.structures import STRUCTURES
 from simstudy.model.variables import Values, Variables
 from simstudy.numeric.arrays import Bools
 
@@ -107,13 +108,14 @@ class Builder:
         terms = []
         for bar in sorted(bars, key=lambda bar: self.chosen.groups.index(bar.group)):
             group, effects = self.chosen.grouping(bar.group), self._matrix(bar.effects, known)
-            size, least = len(effects.names), 2 if bar.structure in ("cs", "ar1", "hf") else 1
+            size, apart = len(effects.names), bar.structure == "diag"
+            least = 1 if apart else STRUCTURES[bar.structure].least_levels
             if not least <= size <= MAX_EFFECTS:
                 raise InputError(
                     f"a random term of {bar.name} has {size} effects, "
                     f"but needs from {least} to {MAX_EFFECTS}"
                 )
-            if bar.structure == "diag":
+            if apart:
                 terms += [RandomTerm(group, _one_column(effects, j)) for j in range(size)]
             else:
                 terms.append(RandomTerm(group, effects, bar.structure))

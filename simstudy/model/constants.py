@@ -7,7 +7,7 @@ import numpy as np
 from simstudy.errors import InputError, unknown
 from simstudy.model.data import Batch
 from simstudy.model.evaluate import Scope
-from simstudy.model.expression import Call, Expression, Name, names_in, parse_expression
+from simstudy.model.expression import UNIT_KEYS, Call, Expression, Name, names_in, parse_expression
 from simstudy.model.functions import ELEMENTWISE, OPERATORS
 
 
@@ -32,7 +32,7 @@ def substitute(expression: Expression, values: Mapping[str, object]) -> Expressi
     function = expression.function
     arguments = tuple(substitute(argument, values) for argument in expression.arguments)
     keywords = tuple(
-        (key, item if key in ("per", "by") else substitute(item, values))
+        (key, item if key in UNIT_KEYS else substitute(item, values))
         for key, item in expression.keywords
     )
     call = Call(function, arguments, keywords)

@@ -99,6 +99,11 @@ class Batch:
         """Whether a generator made it. Otherwise it is a user's own data."""
         return self.pattern is not None
 
+    @property
+    def settles_levels(self) -> bool:
+        """Whether a level that it lacks does not exist. A later batch may lack one by chance."""
+        return self.pattern is None or self.pattern() is self
+
     @cached_property
     def set_of_row(self) -> Ints:
         return block_of_row(self.bounds)

@@ -14,9 +14,8 @@ from simstudy.model.functions import (
     check_arguments,
     unit_names,
 )
-from simstudy.model.grouping import group_rows, unit_codes, unit_key
-from simstudy.model.sorting import sort_rows
-from simstudy.numeric.arrays import Bools, Floats, Ints
+from simstudy.model.grouping import previous_rows, unit_key, unit_sums
+from simstudy.numeric.arrays import Bools, Floats
 
 Value = float | str | Column
 
@@ -55,7 +54,7 @@ class Scope:
             raise InputError("a list is allowed only after `per=` or `weights=`")
         if call.function in ACROSS_ROWS:
             check_arguments(call, (1,), ACROSS_ROWS[call.function])
-            return getattr(self, f"_{call.function}")(call)
+            return self._across_rows(call)
         function, counts = OPERATORS.get(call.function) or ELEMENTWISE[call.function]
         check_arguments(call, counts, ())
         values = [self.value(argument) for argument in call.arguments]
@@ -86,39 +85,24 @@ class Scope:
         codes = np.where(test != 0, first.relevel(levels).codes, second.relevel(levels).codes)
         return Categorical(np.where(np.isnan(test), -1, codes), levels)
 
-    def unit_sums(self, values: Floats, per: tuple[str, ...] = ()) -> Floats:
-        """In each row, the sum over its unit of the values that are present."""
-        codes = unit_codes(self.batch, per)
-        sums = np.bincount(codes, np.where(np.isnan(values), 0.0, values)).astype(float)[codes]
-        for name in per:
-            sums[unit_key(self.batch, name) < 0] = np.nan
-        return sums
-
-    def unit_means(self, values: Floats, per: tuple[str, ...], lost: int = 0) -> Floats:
-        return self.unit_sums(values, per) / np.maximum(
-            self.unit_sums(values * 0 + 1, per) - lost, 0
-        )
-
-    def _mean(self, call: Call) -> Floats:
-        return self.unit_means(self.numbers(call.arguments[0]), unit_names(call.keyword("per")))
-
-    def _centred(self, call: Call) -> tuple[Floats, Floats]:
+    def _across_rows(self, call: Call) -> Column:
+        if call.function == "factor":
+            return self._factor(call)
+        if call.function == "lag":
+            return self._lag(call)
         values, per = self.numbers(call.arguments[0]), unit_names(call.keyword("per"))
-        centred = values - self.unit_means(values, per)
-        return centred, np.sqrt(self.unit_means(centred**2, per, lost=1))
-
-    def _sd(self, call: Call) -> Floats:
-        return self._centred(call)[1]
-
-    def _scale(self, call: Call) -> Floats:
-        return np.divide(*self._centred(call))
+        count = unit_sums(self.batch, per, values * 0 + 1)
+        mean = unit_sums(self.batch, per, values) / count
+        if call.function == "mean":
+            return mean
+        sd = np.sqrt(unit_sums(self.batch, per, (values - mean) ** 2) / np.maximum(count - 1, 0))
+        return sd if call.function == "sd" else (values - mean) / sd
 
     def _lag(self, call: Call) -> Column:
         per = unit_names(call.keyword("per")) or self.subject
         if per is None:
             raise InputError("the model has several grouping factors: write lag(y, per=id)")
-        by = unit_names(call.keyword("by"))
-        previous = self.batch.remember(("lag", by), per + by, lambda: self._previous_rows(per, by))
+        previous = previous_rows(self.batch, per, unit_names(call.keyword("by")))
         column = self.column(call.arguments[0])
         first = self.lag_start(call, column)
         if not isinstance(column, Categorical):
@@ -130,17 +114,8 @@ class Scope:
         return Categorical(np.where(previous < 0, code, column.codes[previous]), column.levels)
 
     def lag_start(self, call: Call, column: Column) -> Expression | None:
+        """What stands in for the lag in a unit's first row."""
         return call.keyword("first")
-
-    def _previous_rows(self, per: tuple[str, ...], by: tuple[str, ...]) -> Ints:
-        group, bounds = group_rows(self.batch, per), self.batch.bounds
-        order = sort_rows([group.codes, *(unit_key(self.batch, name) for name in by)], bounds)
-        for name in (*per, *by):
-            order = order[unit_key(self.batch, name)[order] >= 0]
-        units = unit_codes(self.batch, per)[order]
-        previous = np.full(self.batch.n_rows, -1)
-        previous[order[1:]] = np.where(units[1:] == units[:-1], order[:-1], -1)
-        return previous
 
     def _factor(self, call: Call) -> Categorical:
         argument, reference = call.arguments[0], call.keyword("ref")
@@ -151,7 +126,7 @@ class Scope:
         if not isinstance(reference, str | float):
             raise InputError('`ref=` takes a number or a quoted label, as in ref="placebo"')
         level = label(reference)
-        if level not in column.levels and not self.batch.is_drawn:
+        if level not in column.levels and self.batch.settles_levels:
             raise unknown("level", level, column.levels)
         return column.relevel(list(dict.fromkeys([level, *column.levels])))
 

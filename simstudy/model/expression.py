@@ -5,14 +5,17 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeGuard
 
 from simstudy.errors import InputError, unknown
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 100
+# The keywords that take names of columns, and not their values.
+UNIT_KEYS = ("per", "by")
 
 STRING = r"\"[^\"]*\"|'[^']*'"
 NUMBER = r"(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -85,22 +88,26 @@ def _parse(text: str, functions: tuple[str, ...]) -> Expression:
     return _Reader(text, functions).read()
 
 
-def walk(expression: Expression, *, units: bool = True) -> Iterator[Expression]:
+@lru_cache(maxsize=4096)
+def walk(expression: Expression, units: bool = True) -> tuple[Expression, ...]:
     """The expression and all that it holds; `units` includes what follows `per=` and `by=`."""
-    yield expression
+    children: list[Expression] = []
     if isinstance(expression, Call):
-        named = (item for key, item in expression.keywords if units or key not in ("per", "by"))
-        for child in (*expression.arguments, *named):
-            yield from walk(child, units=units)
+        children += expression.arguments
+        children += [item for key, item in expression.keywords if units or key not in UNIT_KEYS]
+    return (expression, *(node for child in children for node in walk(child, units)))
 
 
 def names_in(expression: Expression, *, units: bool = True) -> list[str]:
-    nodes = walk(expression, units=units)
-    return list(dict.fromkeys(node.name for node in nodes if isinstance(node, Name)))
+    return list({node.name: None for node in walk(expression, units) if isinstance(node, Name)})
 
 
 def calls_in(expression: Expression, *functions: str) -> list[Call]:
-    return [n for n in walk(expression) if isinstance(n, Call) and n.function in functions]
+    return [node for node in walk(expression) if is_call(node, *functions)]
+
+
+def is_call(expression: Expression | None, *functions: str) -> TypeGuard[Call]:
+    return isinstance(expression, Call) and expression.function in functions
 
 
 class _Reader:

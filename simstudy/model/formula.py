@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from simstudy.model.expression import Call, Expression, composed
 
@@ -48,6 +48,11 @@ class Bar:
     def name(self) -> str:
         return squeeze(":".join(self.group))
 
+    @property
+    def is_structured(self) -> bool:
+        """Whether its effects are the levels of `iid()`, `cs()`, `ar1()` or `hf()`."""
+        return self.structure not in ("un", "diag")
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -76,6 +81,7 @@ class Formula:
         }
 
 
+@lru_cache(maxsize=4096)
 def squeeze(text: str) -> str:
     """Text as it stands in a parameter's name: without spaces or backquotes."""
     return re.sub(r"[\s`]", "", composed(text)).replace("**", "^")

@@ -17,6 +17,7 @@ from simstudy.model.expression import (
     Call,
     Name,
     composed,
+    is_call,
     parse_expression,
     walk,
 )
@@ -242,7 +243,7 @@ class _Parser:
 def _variable(text: str, whole_terms: tuple[str, ...]) -> Variable:
     expression = parse_expression(text, (*FUNCTIONS, *whole_terms))
     for node in list(walk(expression))[1:]:
-        if isinstance(node, Call) and node.function in _WHOLE_TERMS:
+        if is_call(node, *_WHOLE_TERMS):
             raise InputError(f"{node.function}() cannot stand inside another function: '{text}'")
     return Variable(squeeze(text), substitute(expression, {}))
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from simstudy.errors import InputError, unknown
 from simstudy.model.data import Batch, Categorical, Column, label
-from simstudy.model.expression import Call, Name, composed, names_in
+from simstudy.model.expression import Name, composed, is_call, names_in
 from simstudy.model.families import FAMILIES
 from simstudy.model.misreads import NUMBER, refuse_misread, refuse_stray_word, refuse_unordered
 from simstudy.model.spec import ModelSpec
@@ -70,7 +70,7 @@ def to_frame(batch: Batch, index: int = 0, models: Iterable[ModelSpec] = ()) -> 
 def _plain_columns(model: ModelSpec) -> set[str]:
     """The columns that a model reads without saying that they are categories."""
     sources = [v.expression for v in (model.formula.outcome, *model.predictors) if v]
-    sources = [s for s in sources if not (isinstance(s, Call) and s.function == "factor")]
+    sources = [s for s in sources if not is_call(s, "factor")]
     names = {name for source in sources for name in names_in(source, units=False)}
     names |= {model.weights or "", (model.residual and model.residual.time) or ""}
     return names - dict(model.levels).keys()

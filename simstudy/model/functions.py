@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, unknown
-from simstudy.model.expression import Call, Expression, Name
+from simstudy.model.expression import Call, Expression, Name, is_call
 
 
 def _truth_value(result: Any, *operands: Any) -> Any:
@@ -95,7 +95,7 @@ def check_arguments(call: Call, counts: tuple[int, ...], keywords: tuple[str, ..
 
 def unit_names(per: Expression | None) -> tuple[str, ...]:
     """The columns that `per=id` or `per=[school, class]` names."""
-    items = per.arguments if isinstance(per, Call) and per.function == "list" else [per]
+    items = per.arguments if is_call(per, "list") else [per]
     if per is not None and not all(isinstance(item, Name | str) for item in items):
         raise InputError("`per=` and `by=` take a name, or a list of names")
     return () if per is None else tuple(getattr(item, "name", str(item)) for item in items)

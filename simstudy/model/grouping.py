@@ -7,7 +7,7 @@ import numpy as np
 from simstudy.model.data import Batch, Categorical
 from simstudy.model.design import Grouping
 from simstudy.model.sorting import number_units, sort_rows
-from simstudy.numeric.arrays import Ints
+from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import bounds_of
 
 
@@ -74,3 +74,28 @@ def positions(group: Grouping, bounds: Ints) -> Ints:
     result = np.empty_like(order)
     result[order] = np.arange(len(order)) - bounds_of(np.bincount(codes))[codes[order]]
     return result
+
+
+def unit_sums(batch: Batch, names: Sequence[str], values: Floats) -> Floats:
+    """In each row, the sum over its unit of the values that are present."""
+    codes = unit_codes(batch, names)
+    sums = np.bincount(codes, np.where(np.isnan(values), 0.0, values)).astype(float)[codes]
+    for name in names:
+        sums[unit_key(batch, name) < 0] = np.nan
+    return sums
+
+
+def previous_rows(batch: Batch, names: tuple[str, ...], by: tuple[str, ...]) -> Ints:
+    """The row before each in its unit, in the order of the columns `by`; -1 if there is none."""
+
+    def compute() -> Ints:
+        keys = [group_rows(batch, names).codes, *(unit_key(batch, name) for name in by)]
+        order = sort_rows(keys, batch.bounds)
+        for name in (*names, *by):
+            order = order[unit_key(batch, name)[order] >= 0]
+        units = unit_codes(batch, names)[order]
+        previous = np.full(batch.n_rows, -1)
+        previous[order[1:]] = np.where(units[1:] == units[:-1], order[:-1], -1)
+        return previous
+
+    return batch.remember(("previous", by), names + by, compute)

@@ -10,8 +10,8 @@ from simstudy.errors import InputError
 from simstudy.model.data import Categorical
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-# Also with a decimal comma, marks of thousands, a currency or a percent sign.
-_NUMBER_LIKE = re.compile(r"[-+\u2212$€£(\s]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%$€£)\s]*")
+# Also with a decimal comma, marks of thousands, a currency, a percent sign or a last minus.
+_NUMBER_LIKE = re.compile(r"[-+\u2212$€£(\s]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[-%$€£)\s]*")
 _DATE = re.compile(
     r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{2,4}\b.*|[A-Za-z]{3,9} \d+, \d{4}"
 )

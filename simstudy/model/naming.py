@@ -1,4 +1,4 @@
-"""The one place that makes, orders and matches parameter names.
+"""The one place that makes and orders parameter names.
 
 Every fit has its columns in this order:
 
@@ -20,20 +20,18 @@ Every fit has its columns in this order:
 A model fitted by `two_step` has only the first of these.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from simstudy.errors import InputError, unknown
+from simstudy.errors import InputError
 from simstudy.model.design import Design, Matrix, RandomTerm
 from simstudy.model.families import FAMILIES
 from simstudy.model.formula import squeeze
 from simstudy.model.parameters import Kind, Parameter
 from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import normalise
 from simstudy.model.structures import RESIDUAL, STRUCTURES
-
-_PREFIXES = ("scale.", "between.", "scale_between.")
 
 
 def list_parameters(spec: ModelSpec, design: Design) -> tuple[Parameter, ...]:
@@ -111,53 +109,3 @@ def _refuse_repeats(names: tuple[str, ...]) -> None:
             if name.startswith("var("):
                 mend = "write a further random term without its intercept, as (0 + x | id)"
             raise InputError(f"the model has the parameter '{name}' twice: {mend}")
-
-
-@lru_cache(maxsize=4096)
-def normalise(name: str, categories: tuple[str, ...] = ()) -> str:
-    """A form that all the spellings of a name share: any spaces, any order in `a:b` or `cor`.
-
-    `categories` are a multinomial model's prefixes, which otherwise pass for part of a name.
-    """
-    name = squeeze(name).replace("'", '"')
-
-    def ordered(term: str) -> str:
-        prefix = next((p for p in (*_PREFIXES, *categories) if p and term.startswith(p)), "")
-        return prefix + ":".join(sorted(_split(term[len(prefix) :], ":")))
-
-    if not (match := re.fullmatch(r"(var|cor|rho|lambda)\((.*)\)", name)):
-        return ordered(name.replace("(Intercept)", "Intercept"))
-    effects, *group = _split(match[2].replace("(Intercept)", "Intercept"), "|")
-    inside = ",".join(sorted(map(ordered, _split(effects, ","))))
-    return f"{match[1]}({'|'.join([inside, *map(ordered, group)])})"
-
-
-def find_name(name: str, valid: Iterable[str]) -> str | None:
-    """The valid name that `name` spells, if any. Unlike `normalise`, it knows `yes.b:a`."""
-    names = list(valid)
-    for categories in ((), tuple(re.findall(r"(?:^|[(,])([^.:(,]+\.)", squeeze(name)))):
-        wanted = normalise(name, categories)
-        for candidate in names:
-            if normalise(candidate, categories) == wanted:
-                return candidate
-    return None
-
-
-def match_name(name: str, valid: Iterable[str]) -> str:
-    """As `find_name`, but an unknown name is an error that lists the valid ones."""
-    names = list(valid)
-    if (found := find_name(name, names)) is None:
-        raise unknown("parameter", name, names)
-    return found
-
-
-def _split(text: str, separator: str) -> list[str]:
-    """Split outside brackets."""
-    parts, depth = [""], 0
-    for character in text:
-        depth += (character in "([") - (character in ")]")
-        if character == separator and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return parts

@@ -6,7 +6,7 @@ import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.model.data import Categorical, label
-from simstudy.model.expression import Call, Expression, names_in
+from simstudy.model.expression import Call, Expression, is_call, names_in
 from simstudy.model.families import FAMILIES
 from simstudy.model.functions import check_arguments
 from simstudy.model.variables import Variables
@@ -26,7 +26,7 @@ def read_outcome(variables: Variables) -> Response:
     outcome, kind = variables.spec.formula.outcome, FAMILIES[variables.spec.family].outcome
     assert outcome
     expression, name = outcome.expression, outcome.name
-    if isinstance(expression, Call) and expression.function == "cbind":
+    if is_call(expression, "cbind"):
         return _successes(variables, expression)
     if kind == "category":
         return _categories(variables.categories(expression, name), name)

@@ -10,7 +10,7 @@ from simstudy.model.coding import part_values, stack_columns
 from simstudy.model.data import Batch, Categorical, Column, as_categorical, label
 from simstudy.model.design import Design
 from simstudy.model.evaluate import Scope
-from simstudy.model.expression import Call, Expression, Name, names_in
+from simstudy.model.expression import Call, Expression, Name, is_call, names_in
 from simstudy.model.formula import squeeze
 from simstudy.model.polynomial import Polynomial, poly_arguments, polynomial
 from simstudy.model.spec import ModelSpec
@@ -72,7 +72,7 @@ class _Points(Scope):
         self.rows = design.kept
 
     def variable(self, expression: Expression) -> Values:
-        if not (isinstance(expression, Call) and expression.function == "poly"):
+        if not is_call(expression, "poly"):
             return self.column(expression)
         source = poly_arguments(expression)[0]
         return Polynomial(

@@ -59,15 +59,13 @@ def _times(variables: Variables, residual: Residual) -> Categorical:
         if residual.structure != "cs":
             raise InputError(f"the {residual.structure} structure needs `time: COLUMN`")
         return _counted(positions(group_rows(batch, residual.subject), batch.bounds))
-    names_occasions = structure.heterogeneous or structure.pattern == "toeplitz"
-    if time in batch.units and time not in batch.levels and not names_occasions:
+    if time in batch.units and time not in batch.levels and structure.open_ended:
         # Subjects differ in length, and may be longer than any in the pattern.
         return _counted(np.asarray(batch.columns[time]))
     times = variables.categories(Name(time), time)
-    is_ordered = structure.pattern in ("ar1", "toeplitz")
-    if is_ordered and not batch.is_drawn and time not in dict(variables.spec.levels):
+    if structure.ordered and not batch.is_drawn and time not in dict(variables.spec.levels):
         refuse_doubtful_order(time, times.levels)
-    if names_occasions and len(times.levels) > MAX_OCCASIONS:
+    if not structure.open_ended and len(times.levels) > MAX_OCCASIONS:
         raise InputError(
             f"'{time}' has {len(times.levels):,} distinct values, over the limit of "
             f"{MAX_OCCASIONS} occasions for the {residual.structure} structure"

@@ -6,7 +6,7 @@ from typing import Any
 
 from simstudy.errors import InputError
 from simstudy.model.data import label
-from simstudy.model.expression import Call, Name
+from simstudy.model.expression import Name, is_call
 from simstudy.model.families import FAMILIES
 from simstudy.model.formula import Formula
 from simstudy.model.formula_parser import parse_formula
@@ -40,7 +40,9 @@ def parse_process(keys: Mapping[str, Any], subject: tuple[str, ...] = ()) -> Mod
     )
     subject = spec.groups[0] if len(spec.groups) == 1 and not subject else subject
     spec = replace(spec, residual=read(keys, "residual", lambda value: _residual(value, subject)))
-    _check_process(spec)
+    _check_family(spec)
+    _check_groups(spec)
+    _check_variances(spec)
     return spec
 
 
@@ -75,7 +77,7 @@ def _levels(value: object, formula: Formula) -> tuple[tuple[str, tuple[str, ...]
     if not isinstance(value, Mapping):
         assert formula.outcome
         outcome = formula.outcome.expression
-        if isinstance(outcome, Call) and outcome.function == "factor":
+        if is_call(outcome, "factor"):
             outcome = outcome.arguments[0]
         if not isinstance(outcome, Name):
             raise InputError("a list of levels needs a plain column as the outcome")
@@ -89,35 +91,40 @@ def _levels(value: object, formula: Formula) -> tuple[tuple[str, tuple[str, ...]
     return tuple(sorted(found.items()))
 
 
-def _check_process(spec: ModelSpec) -> None:
+def _check_family(spec: ModelSpec) -> None:
     assert spec.formula.outcome
+    family = FAMILIES[spec.family]
     for key in ("scale", "between", "scale_between", "residual", "weights"):
         if getattr(spec, key) and spec.family != "gaussian":
             raise refusal(key, f"it needs the gaussian family, not {spec.family}")
-    if spec.formula.outcome.calls("cbind") and FAMILIES[spec.family].outcome != "binary":
+    if spec.formula.outcome.calls("cbind") and family.outcome != "binary":
         raise refusal("formula", "cbind(successes, failures) needs `family: binomial`")
-    if any(bar.name == RESIDUAL for bar in (*spec.formula.random, *spec.scale_random)):
+    if family.by_category and spec.formula.offsets:
+        raise refusal("formula", f"a {spec.family} model takes no offset")
+
+
+def _check_groups(spec: ModelSpec) -> None:
+    if (RESIDUAL,) in spec.groups:
         raise refusal("formula", "a grouping factor cannot be called 'residual'")
     if len({frozenset(group) for group in spec.groups}) < len(spec.groups):
         raise refusal("formula", "a grouping factor is written in two orders, as a:b and b:a")
-    if spec.scale and spec.residual and STRUCTURES[spec.residual.structure].heterogeneous:
+
+
+def _check_variances(spec: ModelSpec) -> None:
+    if spec.scale and STRUCTURES[spec.residual_structure].heterogeneous:
         raise refusal(
             "scale",
-            f"the {spec.residual.structure} structure has variances of its own: "
+            f"the {spec.residual_structure} structure has variances of its own: "
             "use cs, ar1 or toep, and put the occasion in `scale`",
         )
-    for key, bars in (("between", spec.formula.random), ("scale_between", spec.scale_random)):
-        intercepts = [bar.structure for bar in bars if bar.effects.intercept]
-        if getattr(spec, key) and intercepts not in (["un"], ["diag"]):
-            part = "formula" if key == "between" else "scale"
+    for key, part in (("between", "formula"), ("scale_between", "scale")):
+        bars = spec.formulas[part].random if part in spec.formulas else ()
+        intercepts = [bar for bar in bars if bar.effects.intercept]
+        if key in spec.formulas and (len(intercepts) != 1 or intercepts[0].is_structured):
             raise refusal(key, f"it needs exactly one random intercept, (1 | id), in `{part}`")
-    if any(bar.structure not in ("un", "diag") for bar in spec.scale_random):
+    if any(bar.is_structured for bar in spec.scale_random):
         raise refusal("scale", "its random effects cannot be structured")
-    by_category = FAMILIES[spec.family].by_category
-    if by_category or spec.is_location_scale:
-        for bar in spec.formula.random:
-            if bar.structure not in ("un", "diag"):
-                kind = spec.family if by_category else "location-scale"
-                raise refusal("formula", f"a {kind} model takes no {bar.structure}() term")
-    if by_category and spec.formula.offsets:
-        raise refusal("formula", f"a {spec.family} model takes no offset")
+    for bar in spec.formula.random:
+        if bar.is_structured and (spec.is_location_scale or FAMILIES[spec.family].by_category):
+            kind = "location-scale" if spec.is_location_scale else spec.family
+            raise refusal("formula", f"a {kind} model takes no {bar.structure}() term")

@@ -26,12 +26,8 @@ def ties(keys: Sequence[Ints], bounds: Ints) -> Bools | None:
     """Which rows have the keys of the row before, or None if the keys do not sort the rows."""
     tied = np.ones(bounds[-1] + 1, bool)
     tied[bounds] = False
-    later = tied[1:-1]
-    for key in keys:
-        if (later & (key[1:] < key[:-1])).any():
-            return None
-        later &= key[1:] == key[:-1]
-    return tied[:-1]
+    in_order = all(_break_ties(key[:-1], key[1:], tied[1:-1]) for key in keys)
+    return tied[:-1] if in_order else None
 
 
 def sort_rows(keys: Sequence[Ints], bounds: Ints) -> Ints:
@@ -55,6 +51,16 @@ def _count_if_numbered(key: Ints, bounds: Ints, counts: Ints) -> bool:
             return False
         counts[data_set] = keys[-1] + 1 if len(keys) else 0
     return True
+
+
+@lean_kernel
+def _break_ties(earlier: Ints, later: Ints, tied: Bools) -> bool:
+    """Keep the ties of neighbours that this key has too, and say if it puts the rest in order."""
+    descends = False
+    for row in range(len(later)):
+        descends |= tied[row] & (later[row] < earlier[row])
+        tied[row] &= later[row] == earlier[row]
+    return not descends
 
 
 @lean_kernel

@@ -1,15 +1,16 @@
 """The values of a model's variables in a batch, and the rows in which they are usable."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.model.data import Batch, Categorical, Column, as_categorical
 from simstudy.model.evaluate import Scope
-from simstudy.model.expression import Call, Expression, Name, names_in
+from simstudy.model.expression import Call, Expression, Name, is_call, names_in
 from simstudy.model.functions import check_arguments
-from simstudy.model.grouping import unit_key
+from simstudy.model.grouping import unit_key, unit_sums
 from simstudy.model.polynomial import Polynomial, poly_arguments, polynomial
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Bools, Floats, Ints
@@ -49,7 +50,7 @@ class Variables:
         return values if isinstance(values, np.ndarray) else self.scope.numbers(expression)
 
     def categories(self, expression: Expression, name: str) -> Categorical:
-        if not (isinstance(expression, Call) and expression.function == "factor"):
+        if not is_call(expression, "factor"):
             expression = Call("factor", (expression,))
         values = self.get(expression, name)
         assert isinstance(values, Categorical)
@@ -89,18 +90,18 @@ class Variables:
         return [(places, fault) for places, fault in faults if len(places)]
 
     def stated_levels(self, expression: Expression) -> tuple[str, ...] | None:
-        if isinstance(expression, Call) and expression.function == "factor":
+        if is_call(expression, "factor"):
             expression = expression if expression.keywords else expression.arguments[0]
         return dict(self.spec.levels).get(expression.name) if isinstance(expression, Name) else None
 
     def _checked(self, expression: Expression, name: str) -> Values:
-        if isinstance(expression, Call) and expression.function == "poly":
+        if is_call(expression, "poly"):
             source = self.numbers(poly_arguments(expression)[0], name)
-            columns = polynomial(expression, source, source, self.scope.unit_sums)
+            columns = polynomial(expression, source, source, partial(unit_sums, self.batch, ()))
             few = ~np.isfinite(columns[-1]) & np.isfinite(source)
             self.forbid(few, lambda _: f"{name} needs more distinct values than its degree")
             return Polynomial(columns)
-        if isinstance(expression, Call) and expression.function == "offset":
+        if is_call(expression, "offset"):
             check_arguments(expression, (1,), ())
             return self.numbers(expression.arguments[0], name)
         column = self.scope.column(expression)

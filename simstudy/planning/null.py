@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from simstudy.errors import InputError
 from simstudy.generate.spec import DataSpec
-from simstudy.model.naming import find_name
 from simstudy.model.parameters import Kind
+from simstudy.model.spelling import find_name
 from simstudy.planning.question import Question
 from simstudy.study.cells import build_cells
 from simstudy.study.models import spec_of

@@ -12,7 +12,7 @@ from simstudy.errors import InputError, located, unknown
 from simstudy.infer.outcome import Outcome
 from simstudy.model.constants import constant
 from simstudy.model.keys import mapping, read
-from simstudy.model.naming import match_name
+from simstudy.model.spelling import match_name
 from simstudy.planning.search import LONG_LOOK, Score
 from simstudy.study.condition.scalars import Level, fraction_below, unquoted, whole_between
 from simstudy.study.condition.yaml_text import plain

@@ -17,8 +17,10 @@ _IDENTIFIER = r"\d{16,}"
 
 
 def clean_text(column: pd.Series) -> pd.Series:
-    text = column.str.normalize("NFC").str.strip()
-    return text.mask(text.isin(MISSING))
+    """Labels without spaces around them, with composed accents, and missing where they say so."""
+    written = column.dropna().drop_duplicates()
+    labels = written.str.normalize("NFC").str.strip()
+    return column.map(labels.mask(labels.isin(MISSING)).set_axis(written))
 
 
 def type_columns(

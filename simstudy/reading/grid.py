@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -81,11 +82,14 @@ def read_sheets(path: Path, sheet: str | None, is_header: IsHeader) -> Grid:
 
 
 def _decoded(path: Path) -> str:
-    readings = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1e9)
-    reading = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
-    if reading is None or "\0" in str(reading):
+    # Judged by one character only, no encoding looks stranger than another, so UTF-8 wins wherever
+    # it is valid. A longer look can take a table of symbols for Windows-1252.
+    text = charset_normalizer.from_path(
+        path, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=ENCODINGS
+    ).best()
+    if text is None or "\0" in str(text):
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252, nor a known format")
-    return str(reading).replace("\r\n", "\n").replace("\r", "\n")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _regularity(rows: list[list[str]], separator: str, is_header: IsHeader) -> tuple[bool, int]:

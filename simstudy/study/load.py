@@ -11,7 +11,7 @@ from typing import Any
 
 from simstudy.errors import InputError, located
 from simstudy.model.keys import mapping, read, true_or_false
-from simstudy.model.naming import find_name, match_name
+from simstudy.model.spelling import find_name, match_name
 from simstudy.study.condition import files
 from simstudy.study.condition.compose import compose_config
 from simstudy.study.condition.factors import combinations, parse_factors

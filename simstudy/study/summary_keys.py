@@ -6,7 +6,7 @@ from typing import Any
 
 from simstudy.errors import InputError, located, unknown
 from simstudy.model.keys import mapping, one_of, read
-from simstudy.model.naming import find_name, match_name
+from simstudy.model.spelling import find_name, match_name
 from simstudy.study.condition.scalars import as_text
 from simstudy.study.spec import UNTESTED, Cell
 

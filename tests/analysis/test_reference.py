@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import simstudy
-from simstudy.model.naming import match_name
+from simstudy.model.spelling import match_name
 from simstudy.model.structures import STRUCTURES
 
 QUICK = """

@@ -216,3 +216,39 @@ def test_the_key_follows_the_pilots_values_and_not_its_path(pilot, tmp_path):
         for name in (resample["file"].name, "moved.csv", "edited.csv")
     ]
     assert keys[0] == keys[1] != keys[2]
+
+
+def test_pilot_clusters_called_1_1_and_1_10_stay_apart(tmp_path):
+    (tmp_path / "pilot.csv").write_text("id,x\n1.1,5\n1.10,6\n1.1,7\n")
+    resample = {"file": tmp_path / "pilot.csv", "columns": ["x"], "cluster": "id"}
+    rows = pd.DataFrame(drawn({"units": {"id": 30, "row": "pilot"}, "resample": resample, **NOISE}))
+    assert set(rows.groupby("id").x.agg(tuple)) == {(5, 7), (6,)}
+
+
+def test_a_misspelt_reference_level_is_refused_on_the_sample():
+    data = generating(BASIC | {"variables": {"x": "normal()", "arm": "allocate('drug', 'none')"}})
+    with pytest.raises(InputError, match="Did you mean 'none'"):
+        build_design(parse_model({"formula": "y ~ factor(arm, ref='non')"}), checked_sample(data))
+
+
+def test_a_mean_within_a_lagged_state_uses_its_final_values():
+    variables = {"x": "normal()", "high": "lag(y) > 1", "typical": "mean(x, per=high)"}
+    rows = pd.DataFrame(drawn(BASIC | {"variables": variables}))
+    assert rows.high.nunique() == 2
+    np.testing.assert_allclose(rows.typical, rows.groupby("high").x.transform("mean"))
+
+
+def test_balanced_batches_share_nothing_but_their_units():
+    data = generating(BASIC | {"variables": {"x": "normal()", "kind": "choice(1, 2, 3)"}})
+    spec = parse_model({"formula": "y ~ x + (1 | id) + (1 | kind)"})
+    for seed in (1, 2):
+        batch = draw(data, seed, range(1))
+        order = np.lexsort([batch.columns["id"], batch.columns["kind"]])
+        np.testing.assert_array_equal(build_design(spec, batch).rows, order)
+
+
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_a_value_that_goes_missing_leaves_the_design(column):
+    batch = draw(generating(BASIC | {"missing": {column: "occasion == 1"}}), 1, range(2))
+    design = build_design(parse_model({"formula": "y ~ x"}), batch)
+    np.testing.assert_array_equal(design.rows, np.flatnonzero(batch.columns["occasion"] != 1))

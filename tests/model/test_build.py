@@ -7,7 +7,7 @@ from simstudy.model.build import build_design
 from simstudy.model.frames import to_batch
 from simstudy.model.options import parse_model
 from simstudy.model.prediction import location_columns
-from simstudy.model.sorting import number_units, sort_rows
+from simstudy.model.sorting import number_units, sort_rows, ties
 from tests.support.designs import design_of, names_of, table
 
 AR1 = {"structure": "ar1", "time": "time", "subject": "id"}
@@ -158,3 +158,29 @@ def test_columns_at_new_values():
     assert typical["mean(x,per=id)"] == pytest.approx(frame.x.mean())
     with pytest.raises(InputError, match="unknown level of a 's'"):
         location_columns(spec, batch, design, {"a": ["s"]})
+
+
+def test_numbers_with_a_last_minus_do_not_pass_for_categories():
+    with pytest.raises(InputError, match=r"row 0: .*numbers as text"):
+        design_of("y ~ x", table().assign(x=["1.5-", "2.5-", "0.5-", "3.5"] * 20))
+
+
+@pytest.mark.parametrize(
+    ("key", "codes"),
+    [
+        ([0, 0, 1, 2], [0, 0, 1, 2]),
+        ([1, 1, 2, 3], [0, 0, 1, 2]),
+        ([0, 0, 2, 3], [0, 0, 1, 2]),
+        ([-1, 0, 0, 1], [0, 1, 1, 2]),
+        ([0, 1, 0, 2], [0, 1, 0, 2]),
+    ],
+)
+def test_a_single_key_is_numbered_without_gaps(key, codes):
+    found, counts = number_units([np.array([0, 1, *key])], np.array([0, 2, 2, 6]))
+    assert (found.tolist(), counts.tolist()) == ([0, 1, *codes], [2, 0, 3])
+
+
+def test_ties_stop_at_the_end_of_a_data_set():
+    keys = [np.array([0, 0, 0, 1, 1, 1]), np.array([3, 3, 4, 2, 2, 2])]
+    assert ties(keys, np.array([0, 4, 6])).tolist() == [False, True, False, False, False, True]
+    assert ties(keys[::-1], np.array([0, 4, 6])) is None

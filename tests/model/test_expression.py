@@ -89,6 +89,7 @@ def test_nothing_reaches_into_the_next_data_set():
         ("mean(x, pre=t)", "Did you mean 'per'"),
         ("arm + 1", "holds text"),
         ("arm == 'c'", "unknown level 'c'"),
+        ("factor(arm, ref=t)", "a quoted label"),
         ("x == 'a'", "cannot be compared"),
         ("-" * 150 + "x", "limit of 100"),
         ("x+" * 6000 + "x", "limit of 10,000"),

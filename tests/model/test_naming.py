@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from simstudy.errors import InputError
-from simstudy.model.naming import find_name, match_name, normalise
+from simstudy.model.spelling import find_name, match_name, normalise
 from simstudy.model.structures import STRUCTURES
 from tests.support.designs import names_of, table
 

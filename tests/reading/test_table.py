@@ -52,6 +52,13 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content, co
     assert_clean(read_table(saved(tmp_path, content), columns))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["€5", "±", "“x”", "µg"])
+def test_symbols_never_pass_for_another_encoding(tmp_path, name, encoding):
+    frame = read_table(saved(tmp_path, f"{name},x,g\n0,0.1,{name}\n1,0.9,a\n".encode(encoding)))
+    assert frame.columns[0] == frame.g.iloc[0] == name
+
+
 def test_columns_are_found_in_any_letter_case(tmp_path):
     content = CLEAN.replace("id,âge", "ID,A\N{COMBINING CIRCUMFLEX ACCENT}ge")
     assert_clean(read_table(saved(tmp_path, content), list(EXPECTED)))

@@ -10,8 +10,8 @@ from simstudy.infer.analyse import analyse, check_model
 from simstudy.infer.tests.kinds import check_test, parse_test, truth_of
 from simstudy.model.build import build_design
 from simstudy.model.frames import to_frame
-from simstudy.model.naming import find_name
 from simstudy.model.options import parse_model
+from simstudy.model.spelling import find_name
 
 
 class Trial:

@@ -10,9 +10,10 @@ from simstudy.errors import InputError, located, unknown
 from simstudy.model.constants import substitute
 from simstudy.model.design import Design, Matrix
 from simstudy.model.expression import Call, parse_expression
-from simstudy.model.naming import category_prefixes, effect_names, find_name
+from simstudy.model.naming import category_prefixes, effect_names
 from simstudy.model.parameters import Kind, Parameter
 from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import find_name
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_sums
 

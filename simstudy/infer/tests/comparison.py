@@ -22,8 +22,8 @@ from simstudy.infer.tests.nesting import Nesting, boundary_blocks, structure_hol
 from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth, all_zero
 from simstudy.model.families import FAMILIES
 from simstudy.model.keys import one_of, read
-from simstudy.model.naming import normalise
 from simstudy.model.parameters import Kind
+from simstudy.model.spelling import normalise
 from simstudy.model.structures import RESIDUAL, STRUCTURES
 from simstudy.numeric.arrays import Floats
 

@@ -15,9 +15,9 @@ from simstudy.infer.tests.anova.entries import Mauchly
 from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth
 from simstudy.infer.whitening import unit_basis, whitened
 from simstudy.model.keys import one_of, read, whole_number
-from simstudy.model.naming import find_name
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import find_name
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.blocks import block_of_row, block_sums
 from simstudy.numeric.linalg import lower_inverses

@@ -10,8 +10,9 @@ from simstudy.errors import InputError
 from simstudy.infer.fitted import COEFFICIENTS
 from simstudy.model.design import Design, Matrix
 from simstudy.model.expression import NUMBER, Call, Expression, Name, parse_expression
-from simstudy.model.naming import category_prefixes, match_name
+from simstudy.model.naming import category_prefixes
 from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import match_name
 from simstudy.numeric.arrays import Floats
 
 _BRACKETS = reduce(lambda inner, _: rf"\((?:[^()]|{inner})*\)", range(4), r"\([^()]*\)")

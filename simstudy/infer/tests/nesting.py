@@ -7,9 +7,10 @@ import numpy as np
 from simstudy.fit.basis import orthonormal
 from simstudy.model.design import Design, Matrix, RandomTerm, shared_rows
 from simstudy.model.families import FAMILIES
-from simstudy.model.naming import category_prefixes, normalise
+from simstudy.model.naming import category_prefixes
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import normalise
 from simstudy.model.structures import RESIDUAL, STRUCTURES
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.blocks import block_of_row, bounds_of

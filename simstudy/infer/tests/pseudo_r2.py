@@ -19,8 +19,8 @@ from simstudy.model.constants import constant
 from simstudy.model.design import Design, RandomTerm
 from simstudy.model.grouping import batch_codes
 from simstudy.model.keys import read
-from simstudy.model.naming import match_name
 from simstudy.model.parameters import Kind, Parameter
+from simstudy.model.spelling import match_name
 from simstudy.model.structures import RESIDUAL
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.blocks import bounds_of

@@ -15,9 +15,9 @@ from simstudy.infer.tests.hypotheses import contrast_rows, effect_rows, effects,
 from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth, all_zero
 from simstudy.infer.uncertainty.intervals import limits
 from simstudy.model.design import Design
-from simstudy.model.naming import match_name
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import match_name
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.student import two_sided_p
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.errors import InputError, located, unknown
-from simstudy.model.naming import normalise
+from simstudy.model.spelling import normalise
 from simstudy.study.condition import files
 from simstudy.study.condition.yaml_text import read_file
 

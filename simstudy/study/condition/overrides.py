@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from simstudy.errors import InputError, located, unknown
-from simstudy.model.naming import normalise
+from simstudy.model.spelling import normalise
 from simstudy.study.condition.scalars import scalar
 from simstudy.study.condition.yaml_text import plain, read_text
 

@@ -11,9 +11,9 @@ from simstudy.errors import InputError, unknown
 from simstudy.fit.result import STATUSES
 from simstudy.infer.outcome import MEASURES, Outcome
 from simstudy.model.keys import mapping
-from simstudy.model.naming import find_name, normalise
 from simstudy.model.process import parse_process
 from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import find_name, normalise
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.study.own.method import Method, attempt, keeping_random_state
 from simstudy.study.spec import UNTESTED

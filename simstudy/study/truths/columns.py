@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.model.naming import normalise
+from simstudy.model.spelling import normalise
 from simstudy.numeric.arrays import Floats
 
 # A column that the generating model could hold with a coefficient of 0.

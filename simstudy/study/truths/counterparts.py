@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from simstudy.model.design import RandomTerm
 from simstudy.model.families import FAMILIES
-from simstudy.model.naming import category_prefixes, normalise, term_parameters
+from simstudy.model.naming import category_prefixes, term_parameters
 from simstudy.model.parameters import Kind
+from simstudy.model.spelling import normalise
 from simstudy.model.structures import RESIDUAL, STRUCTURES
 from simstudy.study.truths.columns import EXTRA, Column, match_columns
 from simstudy.study.truths.designs import INTERCEPT, SampleDesign

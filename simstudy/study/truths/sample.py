@@ -16,8 +16,8 @@ from simstudy.model.build import build_design
 from simstudy.model.constants import constant
 from simstudy.model.design import Design, shared_rows
 from simstudy.model.expression import Expression, calls_in, names_in
-from simstudy.model.naming import find_name, match_name
 from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import find_name, match_name
 from simstudy.study.condition.scalars import Level
 from simstudy.study.models import Analysis, Model, built_in, spec_of
 from simstudy.study.own.generator import OwnData, sample_frames
