@@ -6,19 +6,17 @@ Each study's summary goes to results/findings/, its plot to docs/findings/, and 
 the marks in the page. The runs themselves stay in results/, and resume.
 """
 
-import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import pandas as pd
 
 import simstudy
+from scripts.pages import ROOT, fill, frame_table
 from simstudy.report.figure import GUIDE, THEME, Figure, layer, number, records
 from simstudy.study.condition.scalars import as_text
 
-ROOT = Path(__file__).resolve().parents[1]
-PAGE, PLOTS, TABLES = ROOT / "docs/findings.md", ROOT / "docs/findings", ROOT / "results/findings"
+PLOTS, TABLES = ROOT / "docs/findings", ROOT / "results/findings"
 MEASURES = ("bias", "coverage", "power", "limit")
 KEPT = ["model", "term", "truth", "usable", *(m + end for m in MEASURES for end in ("", "_mcse"))]
 
@@ -141,20 +139,6 @@ STUDIES: dict[str, Callable[[pd.DataFrame], Shown]] = {
 }
 
 
-def markdown(table: pd.DataFrame) -> str:
-    """A level that heads a column is given with its factor's name, unless it is a word."""
-    name = table.columns.name
-    heads = [c if isinstance(c, str) else f"{name} {c:g}" for c in table.columns]
-    labels = table.index.to_frame().map(lambda v: f"`{v}`" if isinstance(v, str) else f"{v:g}")
-    numbers = (table.round(2) + 0.0).map("{:.2f}".format)
-    lines = [
-        [*labels.columns, *heads],
-        ["---"] * labels.shape[1] + ["--:"] * len(heads),
-        *([*a, *b] for a, b in zip(labels.to_numpy(), numbers.to_numpy(), strict=True)),
-    ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
 def main(names: list[str]) -> None:
     for folder in (PLOTS, TABLES):
         folder.mkdir(parents=True, exist_ok=True)
@@ -165,12 +149,8 @@ def main(names: list[str]) -> None:
         figure, tables = STUDIES[name](results.summary)
         if figure:
             figure.save(PLOTS / f"{name}.svg")
-        page = PAGE.read_text(encoding="utf-8")
         for place, table in enumerate(tables, 1):
-            mark = f"<!-- {name} {place} -->"
-            filled = f"{mark}\n\n{markdown(table)}\n\n<!-- end -->"
-            page = re.sub(f"{mark}.*?<!-- end -->", filled, page, flags=re.DOTALL)
-        PAGE.write_text(page, encoding="utf-8")
+            fill("docs/findings.md", f"{name} {place}", frame_table(table))
 
 
 if __name__ == "__main__":

@@ -8,13 +8,11 @@ import tempfile
 from pathlib import Path
 
 import simstudy
-
-ROOT = Path(__file__).resolve().parents[1]
+from scripts.pages import ROOT, read
 
 
 def main() -> None:
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    [condition] = re.findall(r"```yaml\n(.*?)```", readme, re.DOTALL)
+    [condition] = re.findall(r"```yaml\n(.*?)```", read("README.md"), re.DOTALL)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "variability.yaml")
         path.write_text(condition, encoding="utf-8")

@@ -37,7 +37,7 @@ def main() -> None:
     for row in map(rows.__getitem__, options.rows or rows):
         row = row._replace(peers=()) if options.alone else row
         for size in options.sizes or row.sizes[: 1 if options.quick else None]:
-            done.append(compare(row, size, seconds))
+            done.append(compare(row, size, seconds, options.publish))
             print_comparison(done[-1])
     if options.publish:
         publish(done)
@@ -66,7 +66,7 @@ def read_options(rows: list[str]) -> argparse.Namespace:
     return options
 
 
-def compare(row: Row, size: Size, seconds: float) -> Comparison:
+def compare(row: Row, size: Size, seconds: float, needs_peers: bool) -> Comparison:
     from scripts.benchmark.ours import through_run
 
     with tempfile.TemporaryDirectory() as folder:
@@ -74,9 +74,12 @@ def compare(row: Row, size: Size, seconds: float) -> Comparison:
         ours, times = (row.ours or through_run)(job), {}
         for peer in row.peers:
             try:
-                times[peer.name] = peer.measure(job)
+                if peer_seconds := peer.measure(job):
+                    times[peer.name] = peer_seconds
             except Unavailable as advice:
                 print(f"{peer.name} is absent: {advice}", file=sys.stderr)
+                if needs_peers:
+                    sys.exit("--publish takes every peer")
     fastest = min(times, key=times.__getitem__, default=None)
     return Comparison(row, size, ours, fastest, times.get(fastest))
 

@@ -65,7 +65,7 @@ class Size:
         }
 
 
-NAMES = "100x10 20x4 1000x30 unequal 8predictors variance0 unequal+8predictors+variance0"
+NAMES = "100x10 20x4 1000x30 unequal 8predictors variance0 20x4+unequal+8predictors+variance0"
 SIZES = tuple(map(Size.from_name, NAMES.split()))
 # What is left of a run is the summary and the report, and reading the condition.
 STAGES = ("draw", "fit", "store")
@@ -90,8 +90,9 @@ class Timing(NamedTuple):
 
 class Peer(NamedTuple):
     name: str
-    # CPU seconds for one replication. It raises `Unavailable` if it is not installed.
-    measure: Callable[[Job], float]
+    # CPU seconds for one replication, or None if it cannot fit these data. It raises
+    # `Unavailable` if it is not installed.
+    measure: Callable[[Job], float | None]
 
 
 class Row(NamedTuple):

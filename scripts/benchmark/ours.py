@@ -1,14 +1,20 @@
 """Whole replications through `simstudy.run`: drawing, fitting, tests, Parquet, summary, report."""
 
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from importlib import import_module
 from typing import Any
 from unittest import mock
 
-from scripts.benchmark.cases import STAGES, Job, Timing
+from numba.core.event import install_recorder
+
+from scripts.benchmark.cases import STAGES, Job, Size, Timing
 from simstudy.run.api import run
+from simstudy.study.load import load_study
+from simstudy.study.replicate import replicate
 
 # The function whose time is each stage's.
 TIMED = {
@@ -16,19 +22,40 @@ TIMED = {
     "fit": ("simstudy.study.replicate", "analyse"),
     "store": ("simstudy.run.tasks.task", "write_file"),
 }
-FIRST_REPLICATIONS = 8
+FEWEST_REPLICATIONS = 8
 
 
 def through_run(job: Job) -> Timing:
-    """Shorter runs come first, to compile and to find how many replications fill the time."""
-    replications = FIRST_REPLICATIONS
-    _run(job, 1)
+    """A run that compiles a kernel, or is far too short, is not the one that counts."""
+    _import_all_of_a_run()
+    replications = max(FEWEST_REPLICATIONS, int(job.seconds / _pace(job)))
     while True:
-        timing = _run(job, replications)
+        with install_recorder("numba:compile") as compiled:
+            timing = _run(job, replications)
         working = timing.seconds * replications * sum(timing.shares.values())
-        if working > job.seconds / 2:
+        if working < job.seconds / 2:
+            replications = int(replications * job.seconds / working)
+        elif not compiled.buffer:
             return timing
-        replications = int(replications * min(job.seconds / working, 30))
+
+
+@cache
+def _import_all_of_a_run() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        condition = Size("any").condition("", {"Intercept": 0, "var(residual)": 1})
+        run(condition, replications=FEWEST_REPLICATIONS, output=folder, quiet=True)
+
+
+def _pace(job: Job) -> float:
+    """Roughly the seconds that a replication takes. The first one loads the kernels."""
+    cell, count = load_study(job.condition, {}).cells[0], 1
+    replicate(cell, cell.keys, 1, 0.05, range(1))
+    while True:
+        began = time.process_time()
+        replicate(cell, cell.keys, 1, 0.05, range(count))
+        if (seconds := time.process_time() - began) > job.seconds / 50:
+            return seconds / count
+        count *= 3
 
 
 def _run(job: Job, replications: int) -> Timing:
@@ -51,7 +78,7 @@ def _run(job: Job, replications: int) -> Timing:
             module = import_module(name)
             wrapped = timed(stage, getattr(module, attribute))
             patches.enter_context(mock.patch.object(module, attribute, wrapped))
-        output, began = job.folder / f"run{replications}", time.process_time()
+        output, began = tempfile.mkdtemp(dir=job.folder), time.process_time()
         results = run(
             job.condition,
             replications=replications,

@@ -1,16 +1,14 @@
 """The benchmark's figures, on the terminal and in the manual."""
 
-import platform
-import re
 from collections import defaultdict
-from pathlib import Path
 
 from scripts.benchmark.cases import SIZES, STAGES, Comparison
-from scripts.pages import fill, table, table_line
+from scripts.pages import duration, fill, machine, table, table_line
 
 # Each column's title and width.
 COLUMNS = {"work": 29, "size": 29, "simstudy": 8, "peer": 8, "its time": 8, "ratio": 8}
 COLUMNS |= {"target": 12, "draw": 4, "fit": 4, "store": 5, "rest": 4, "usable": 6}
+MOSTLY_USABLE = 0.9
 
 
 def print_header() -> None:
@@ -41,30 +39,39 @@ def publish(done: list[Comparison]) -> None:
         + [_ratio(by_size.get(size.name)) for size in SIZES]
         for name, by_size in by_row.items()
     ]
-    titles = [size.name.replace("+", ", ") for size in SIZES]
-    fill("docs/speed.md", "ratios", table(["Row", "Target", *titles], ratios))
+    titles = [size.name if "+" not in size.name else "All at once" for size in SIZES]
+    fill("docs/speed.md", "ratios", table(["Row", "Target", *titles], ratios) + _unusable(done))
     shares = [
         [f"`{name}`", f.peer, duration(f.peer_seconds), duration(f.ours.seconds), *_shares(f)]
         for name, f in usual.items()
     ]
     titles = ["Row", "Fastest peer", "Its time", "simstudy", "Drawing", "Fitting", "Storing"]
     fill("docs/speed.md", "shares", table([*titles, "The rest"], shares, labels=2))
-    machine = f"Measured on {_processor()}, with Python {platform.python_version()}."
-    fill("docs/speed.md", "machine", machine)
+    fill("docs/speed.md", "machine", machine())
     fill("README.md", "speed", _headline(usual["location_scale"], usual["random_intercept"]))
 
 
 def _headline(scale: Comparison, mixed: Comparison) -> str:
     return (
         f"At 100 subjects by 10 occasions, a whole location-scale replication takes "
-        f"{duration(scale.ours.seconds)}: {times(round(scale.ratio, -2))} times\n"
+        f"{duration(scale.ours.seconds)}: {times(float(f'{scale.ratio:.2g}'))} times\n"
         f"as fast as glmmTMB's fit alone. A random-intercept one is {times(mixed.ratio)} times "
         f"as fast as in MCPower\n([speed](docs/speed.md))."
     )
 
 
+def _unusable(done: list[Comparison]) -> str:
+    """A fit that fails may take more time or less than one that succeeds."""
+    few = [f for f in done if f.ours.usable < MOSTLY_USABLE]
+    listed = [[f"`{f.row.name}`", f"`{f.size.name}`", f"{f.ours.usable:.0%}"] for f in few]
+    opening = f"\n\nAt least {MOSTLY_USABLE:.0%} of our fits are usable in every case"
+    if not listed:
+        return f"{opening}."
+    return f"{opening} but these:\n\n{table(['Row', 'Size', 'Usable'], listed, labels=2)}"
+
+
 def _ratio(found: Comparison | None) -> str:
-    if found is None:
+    if found is None or found.peer is None:
         return ""
     return f"**{times(found.ratio)}**" if found.misses else times(found.ratio)
 
@@ -74,16 +81,5 @@ def _shares(found: Comparison) -> list[str]:
     return [f"{share:.0%}" for share in (*shares, 1 - sum(shares))]
 
 
-def _processor() -> str:
-    facts = Path("/proc/cpuinfo").read_text(encoding="utf-8")
-    vectors = "with" if "avx512f" in facts else "without"
-    return f"{re.findall(r'model name.*: (.*)', facts)[0]} {vectors} AVX-512"
-
-
 def times(ratio: float) -> str:
     return f"{ratio:.1f}" if ratio < 20 else f"{ratio:,.0f}"
-
-
-def duration(seconds: float) -> str:
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{seconds * scale:.3g} {unit}"

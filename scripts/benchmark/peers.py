@@ -1,11 +1,16 @@
 """Timing MCPower, which draws, fits and tests, and R packages, whose fit alone is timed."""
 
+import json
+import math
 import os
 import shutil
 import subprocess
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from scripts.benchmark.cases import Job, Peer, Size, Unavailable
@@ -15,29 +20,10 @@ from simstudy.study.load import load_study
 
 # MCPower refuses clusters smaller than this.
 MCPOWER_SMALLEST_CLUSTER = 5
-R_DATA_SETS = 5
-R_SCRIPT = """
-if (!suppressMessages(require({package}))) quit(status = 3)
-sets <- lapply(commandArgs(TRUE), function(path) {{
-  d <- read.csv(path, stringsAsFactors = TRUE)
-  {prepare}
-  d
-}})
-formula <- {formula}
-fit <- function(d) suppressMessages(suppressWarnings({call}))
-spent <- function() sum(proc.time()[1:2])
-began <- spent()
-invisible(fit(sets[[1]]))
-# A fit this long is not worth repeating for the sake of R's start-up.
-if (spent() - began > 20) {{ cat(spent() - began); quit() }}
-began <- spent()
-fits <- 0
-while (fits == 0 || spent() - began < {seconds}) {{
-  fit(sets[[fits %% length(sets) + 1]])
-  fits <- fits + 1
-}}
-cat((spent() - began) / fits)
-"""
+# Other peers get this many data sets, or as many as have this many rows.
+DATA_SETS, DATA_ROWS = 10, 30_000
+# Rows that differ only in how we fit share one measurement of their peer.
+_MEASURED: dict[str, float | None] = {}
 
 
 def mcpower(
@@ -81,29 +67,46 @@ def in_r(package: str, call: str, prepare: str = "", name: str | None = None) ->
     It may use `formula`, which is the first model's.
     """
 
-    def measure(job: Job) -> float:
-        rscript = os.environ.get("RSCRIPT") or shutil.which("Rscript")
-        if rscript is None:
-            raise Unavailable("put Rscript on the PATH, or name it in RSCRIPT")
+    def measure(job: Job) -> float | None:
         formula = next(iter(job.condition["models"].values()))["formula"]
-        script = job.folder / "peer.R"
-        filled = {"package": package, "prepare": prepare, "formula": formula, "call": call}
-        script.write_text(R_SCRIPT.format(**filled, seconds=job.seconds / 2), encoding="utf-8")
-        done = subprocess.run([rscript, script, *data_files(job)], capture_output=True, text=True)
-        if done.returncode == 3:
-            raise Unavailable(f"install R's {package}")
-        if done.returncode:
-            raise RuntimeError(f"{package} failed:\n{done.stderr}")
-        return float(done.stdout.split()[-1])
+        functions = f"function(d) {{{prepare or 'NULL'}; d}}, function(d) {call}"
+        key = f"{formula} {functions} {job.condition['data']}"
+        if key not in _MEASURED:
+            paths = ", ".join(map(json.dumps, data_files(job)))
+            timing = f"time_fits(c({paths}), {functions}, {job.seconds / 2})"
+            _MEASURED[key] = _ask(package, f"formula <- {formula}; {timing}")
+        return _MEASURED[key]
 
     return Peer(name or package, measure)
 
 
+def _ask(package: str, line: str) -> float | None:
+    session = _session(package)
+    with suppress(BrokenPipeError):
+        session.stdin.write(f"{line}\n".encode())
+    for answer in session.stdout:
+        if answer.startswith(b"seconds "):
+            seconds = float(answer.split()[1])
+            return None if math.isnan(seconds) else seconds
+    raise Unavailable(f"R ended; is its package {package} installed?")
+
+
+@cache
+def _session(package: str) -> subprocess.Popen[bytes]:
+    """R takes longer to start than most measurements do, so it stays until this process ends."""
+    rscript = os.environ.get("RSCRIPT") or shutil.which("Rscript")
+    if rscript is None:
+        raise Unavailable("put Rscript on the PATH, or name it in RSCRIPT")
+    command = [rscript, Path(__file__).with_name("peer.R"), package]
+    return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
 def data_files(job: Job) -> list[str]:
     """A few of the condition's data sets, as CSV."""
-    cell = load_study(job.condition, {}).cells[0]
-    batch = draw(cell.data, 1, range(R_DATA_SETS))
-    paths = [str(job.folder / f"data{index}.csv") for index in range(R_DATA_SETS)]
+    data = load_study(job.condition, {}).cells[0].data
+    count = max(1, min(DATA_SETS, int(DATA_ROWS / data.expected_rows)))
+    batch = draw(data, 1, range(count))
+    paths = [str(job.folder / f"data{index}.csv") for index in range(count)]
     for index, path in enumerate(paths):
-        to_frame(batch, index, [cell.data.model]).to_csv(path, index=False)
+        to_frame(batch, index, [data.model]).to_csv(path, index=False)
     return paths

@@ -1,7 +1,5 @@
 """How runs scale: ten million fits, 10,000 cells, two workers, and the driver's cost for a task.
 
-    python scripts/benchmark/scale.py [--size 0.1] [fits] [cells] [workers] [driver]
-
 Use a quiet machine. The whole of it needs 3 GB of disk in the temporary folder.
 """
 
@@ -16,6 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+
+from scripts.pages import duration, fill, machine, table
 
 REGRESSION = {
     "factors": {"effect": [0.2]},
@@ -58,26 +58,19 @@ def regression(folder, cells, replications):
     return [f"condition={path}", f"output={path.with_suffix('')}"]
 
 
-def growth(shapes):
-    print("| Cells | Fits | Time | Again | Driver | All processes | Files |\n" + "|---" * 7 + "|")
+def growth(size):
+    shapes = [(1, round(count * size)) for count in (1e6, 1e7)]
+    shapes += [(round(count * size), 1000) for count in (1e3, 1e4)]
+    rows = []
     for cells, replications in shapes:
         with tempfile.TemporaryDirectory() as folder:
             settings = regression(Path(folder), cells, replications)
             first, again = timed(settings), timed(settings)
             files = sum(path.is_file() for path in Path(folder).rglob("*"))
-        print(
-            f"| {cells:,} | {cells * replications:,} | {first.seconds:.1f} s "
-            f"| {again.seconds:.1f} s | {first.driver_megabytes:.0f} MB "
-            f"| {first.all_megabytes:.0f} MB | {files:,} |"
-        )
-
-
-def fits(size):
-    growth([(1, round(count * size)) for count in (1e6, 1e7)])
-
-
-def cells(size):
-    growth([(round(count * size), 1000) for count in (1e3, 1e4)])
+        times = [duration(usage.seconds) for usage in (first, again)]
+        memory = [f"{first.driver_megabytes:.0f} MB", f"{first.all_megabytes:.0f} MB"]
+        rows.append([f"{cells:,}", f"{cells * replications:,}", *times, *memory, f"{files:,}"])
+    return table(["Cells", "Fits", "Time", "Again", "Driver", "All processes", "Files"], rows, 0)
 
 
 def workers(size):
@@ -92,10 +85,9 @@ def workers(size):
         timed(settings("compile", 8, 1))
         apart = timed(settings("one", count, 1), settings("other", count, 1))
         shared = timed(settings("both", 2 * count, 2))
-    print(
-        f"Two separate runs of scale_power x {count}: {apart.seconds:.1f} s. Two workers on both: "
-        f"{shared.seconds:.1f} s in {shared.all_megabytes:.0f} MB, "
-        f"or {apart.seconds / shared.seconds:.0%} efficiency."
+    return (
+        f"Two workers run `scale_power` at {apart.seconds / shared.seconds:.0%} of the rate of two "
+        f"separate runs, in {shared.all_megabytes:.0f} MB."
     )
 
 
@@ -128,24 +120,25 @@ def driver(size):
         progress.tasks, began = 0, time.process_time()
         engine.fill(study, [100] * len(study.cells))
         cost = (time.process_time() - began) / progress.tasks
-    print(
-        f"The driver spends {1000 * cost:.1f} ms on each of {progress.tasks:,} tasks. Projection: "
-        f"{PROJECTED_WORKERS:,} workers get tasks of {real:.0f} s and take "
-        f"{PROJECTED_WORKERS * cost / real:.0%} of its time; it could feed {real / cost:,.0f}."
+    return (
+        f"With a TLS scheduler the driver spends {duration(cost)} on a task. As a **projection**, "
+        f"not a measurement:\n{PROJECTED_WORKERS:,} workers with tasks of {real:.0f} s would take "
+        f"{PROJECTED_WORKERS * cost / real:.0%} of its time."
     )
 
 
 def main():
-    parts = {part.__name__: part for part in (fits, cells, workers, driver)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--size", type=float, default=1.0, help="a share of the full size")
-    args = parser.parse_args()
+    parser = argparse.ArgumentParser("python -m scripts.benchmark.scale", description=__doc__)
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--size", type=float, default=1.0, help="a share of the full size")
+    either.add_argument("--publish", action="store_true", help="write the figures into the manual")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         timed(regression(Path(folder), 1, 100))
-    for name in args.parts:
-        parts[name](args.size)
-        print(flush=True)
+    text = "\n\n".join([*(part(options.size) for part in (growth, workers, driver)), machine()])
+    print(text)
+    if options.publish:
+        fill("docs/hpc.md", "scale", text)
 
 
 if __name__ == "__main__":

@@ -1,20 +1,28 @@
 """Wall time of all else that a user waits for, from the command line and from Python.
 
-    python scripts/benchmark/waits.py
-
 Use a quiet machine. It starts from no compiled kernels, in a temporary folder.
 """
 
+import argparse
+import json
 import os
+import runpy
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import simstudy
+from scripts.pages import ROOT, duration, fill, machine, table
 
 T_TEST = """
-factors: {n: [20, 400]}
+factors: {n: 100}
 data:
   units: {id: n}
   variables: {arm: "allocate(0, 1, per=id)"}
@@ -22,106 +30,166 @@ data:
   truth: {Intercept: 0, arm: 0.5, var(residual): 1}
 models: {ols: {formula: y ~ arm}}
 """
-ONE_CELL = [
-    "factors.subjects=100",
-    "factors.occasions=10",
-    "factors.scale_var=0.25",
-    "factors.effect=0.3",
-]
-TINY = ["condition=scale_power", *ONE_CELL, "replications=1"]
-MANY_CELLS = ["condition=t_test.yaml", "factors.n=range(10,10010)"]
-LOCATION_SCALE = ["y ~ group + x + (1 | id)", "--scale", "~ group + (1 | id)"]
-SOLVE = ["solve", "condition=t_test.yaml", "vary=n", "term=arm"]
+OWN_CONDITION = "{defaults: [t_test], models: {ols: null, own: {fitter: difference}}}"
+OWN_FITTER = """
+import pandas as pd
+import simstudy
+
+@simstudy.fitter
+def difference(data):
+    means = data.groupby("arm").y.agg(["mean", "sem"])
+    se = (means["sem"] ** 2).sum() ** 0.5
+    return pd.DataFrame({"estimate": means["mean"].diff()[1], "se": se}, ["arm"])
+"""
+ONE_CELL = {"subjects": 100, "occasions": 10, "scale_var": 0.25, "effect": 0.3}
+FORMULA, SCALE = "y ~ group + x + (1 | id)", "~ group + (1 | id)"
 
 
-def command(*words):
-    subprocess.run([sys.executable, "-m", "simstudy", *words], check=True, capture_output=True)
+class Workload(NamedTuple):
+    """The names of a workload's conditions and its data file begin with its `name`."""
+
+    name: str
+    study: dict[str, Any]
+    checked_cells: int
+    fitted_subjects: int
+    question: dict[str, str]
+    own_fits: int
 
 
-def seconds(action):
+SMALL = Workload(
+    "small",
+    study={"defaults": ["scale_power"], "factors": ONE_CELL, "replications": 100},
+    checked_cells=1,
+    fitted_subjects=100,
+    question={"condition": "t_test", "vary": "n", "term": "arm"},
+    own_fits=100,
+)
+LARGE = Workload(
+    "large",
+    study={"defaults": ["scale_power"]},
+    checked_cells=10_000,
+    fitted_subjects=10_000,
+    question={"condition": "scale_power", "vary": "subjects", "term": "scale.group"},
+    own_fits=10_000,
+)
+Action = Callable[[], object]
+
+
+def python(*words: object) -> Action:
+    return partial(subprocess.run, [sys.executable, *words], check=True, stdout=subprocess.DEVNULL)
+
+
+def command(*words: str, **settings: object) -> Action:
+    quiet = ["--quiet"] if words[0] == "run" else []
+    return python("-m", "simstudy", *words, *quiet, *(f"{k}={v}" for k, v in settings.items()))
+
+
+def timed(action: Action | None) -> str:
+    if action is None:
+        return ""
     began = time.perf_counter()
     action()
-    return f"{time.perf_counter() - began:.2f} s"
+    return duration(time.perf_counter() - began)
 
 
-def row(what, words=None, call=None, warm=False):
-    """With `warm`, each is timed the second time, when its kernels are compiled and loaded."""
-    actions = [words and partial(command, *words), call]
-    for action in filter(None, actions if warm else ()):
-        action()
-    print(
-        f"| {what} | {' | '.join(seconds(action) if action else '' for action in actions)} |",
-        flush=True,
-    )
+def install() -> None:
+    python("-m", "venv", "environment")()
+    pip = ["environment/bin/pip", "install", "--quiet", "--no-cache-dir", ROOT]
+    subprocess.run(pip, check=True)
 
 
-def main():
-    import pandas as pd
+def first_waits() -> dict[str, Action]:
+    mixed = {"condition": "cluster_count", "factors.groups": 30, "replications": 1}
+    return {
+        "Make an environment and install": install,
+        "The first run of `scale_power`, small, which compiles": command("run", condition="small"),
+        "Then the first of a linear mixed model": command("run", **mixed),
+        "Then the first of a logistic one": command(
+            "run", condition="binary_trial", replications=1
+        ),
+        "`simstudy --help`": command("--help"),
+        "Start Python and import `simstudy.run`": python("-c", "from simstudy import run"),
+    }
 
-    import simstudy
 
-    @simstudy.fitter
-    def difference(data):
-        means = data.groupby("arm").y.agg(["mean", "sem"])
-        return pd.DataFrame(
-            {"estimate": means["mean"].diff()[1], "se": (means["sem"] ** 2).sum() ** 0.5}, ["arm"]
-        )
+def prepare(work: Workload) -> None:
+    levels = f"range(10, {10 + work.checked_cells})"
+    conditions = {
+        work.name: work.study,
+        f"{work.name}_cells": {"defaults": ["t_test"], "factors": {"n": levels}},
+        f"{work.name}_own": {"defaults": ["own"], "replications": work.own_fits},
+    }
+    for name, condition in conditions.items():
+        Path(f"conditions/{name}.yaml").write_text(json.dumps(condition), encoding="utf-8")
 
-    def fit(path, **keys):
-        return lambda: simstudy.fit(path, LOCATION_SCALE[0], scale=LOCATION_SCALE[2], **keys)
 
-    def run(**keys):
-        return lambda: simstudy.run("scale_power", quiet=True, **keys)
+def waits(work: Workload) -> dict[str, tuple[Action | None, Action]]:
+    """Each wait as a command and as a call. They run in this order, and write to `results`."""
+    name, data, folder = work.name, f"{work.name}.csv", f"results/{work.name}"
+    factors = ONE_CELL | {"subjects": work.fitted_subjects}
+    simstudy.draw("scale_power", factors=factors).to_csv(data, index=False)
+    run = partial(simstudy.run, quiet=True)
+    study = command("run", condition=name), partial(run, name, output="results/called")
+    fit, load = partial(simstudy.fit, data, FORMULA, scale=SCALE), partial(simstudy.load, folder)
+    fit_words = ["fit", data, FORMULA, "--scale", SCALE]
+    return {
+        "Check a condition and draw a data set": (
+            command("draw", condition=f"{name}_cells"),
+            partial(simstudy.draw, f"{name}_cells"),
+        ),
+        "`plan`": (command("plan", condition=name), partial(simstudy.plan, name)),
+        "`run`, with its report": study,
+        "The finished run again": study,
+        "`status`; `load().summary`": (command("status", folder), lambda: load().summary),
+        "`load().estimates`": (None, lambda: load().estimates),
+        "Summarise anew: `report`; `load().table()`": (
+            command("report", folder),
+            lambda: load().table(),
+        ),
+        "`fit`": (command(*fit_words), fit),
+        "`fit`, with profile intervals": (
+            command(*fit_words, "--interval", "profile"),
+            partial(fit, interval="profile"),
+        ),
+        "`solve`": (
+            command("solve", **work.question, output="results/asked"),
+            partial(simstudy.solve, **work.question, output="results/solved", quiet=True),
+        ),
+        "`run` with your own fitter": (
+            command("run", "--methods", "methods.py", condition=f"{name}_own"),
+            partial(run, f"{name}_own", output="results/own"),
+        ),
+    }
 
-    Path("t_test.yaml").write_text(T_TEST, encoding="utf-8")
-    print("| Wait | Command | Python |\n|---|---|---|")
-    row("`--help`", ["--help"], warm=True)
-    row("One replication of `scale_power`, with the first compile", ["run", *TINY, "output=cold"])
-    row("The same, compiled, with its tables and report", ["run", *TINY, "output=warm"])
-    draw = ["draw", "condition=scale_power", *ONE_CELL]
-    row("Check a condition and draw a data set", [*draw, "output=small.csv"])
-    row("Check 10,000 cells and draw a data set", ["draw", *MANY_CELLS, "output=t.csv"])
-    row("`scale_power`: 96 cells x 1,000", ["run", "condition=scale_power"], run(output="python"))
-    row("The finished run again", ["run", "condition=scale_power"], run(output="python"))
-    row("`report`", ["report", "results/scale_power"])
-    row(
-        "`status`; `load(...).summary`",
-        ["status", "python"],
-        lambda: simstudy.load("python").summary,
-    )
-    row("`load(...).estimates`, 1.5 million rows", None, lambda: simstudy.load("python").estimates)
-    row(
-        "`plan`", ["plan", "condition=scale_power"], lambda: simstudy.plan("scale_power"), warm=True
-    )
-    small = ["fit", "small.csv", *LOCATION_SCALE]
-    row("`fit`, location-scale, 100 x 10", small, fit("small.csv"), warm=True)
-    profiled = fit("small.csv", interval="profile")
-    row("The same, with profile intervals", [*small, "--interval", "profile"], profiled, warm=True)
-    row(
-        "The same, by MCMC",
-        [*small, "--method", "mcmc"],
-        fit("small.csv", method="mcmc"),
-        warm=True,
-    )
-    command(*draw[:2], "factors.subjects=100000", *ONE_CELL[1:], "output=large.csv")
-    row(
-        "`fit`, a CSV file of 100,000 x 10", ["fit", "large.csv", *LOCATION_SCALE], fit("large.csv")
-    )
-    command(*SOLVE, "seed=2", "output=first")
-    solve = partial(
-        simstudy.solve, "t_test.yaml", vary="n", term="arm", output="solved", quiet=True
-    )
-    row("`solve`, a t test", SOLVE, solve)
-    row(
-        "`solve`, `scale_power` for subjects",
-        ["solve", "condition=scale_power", "vary=subjects", "term=scale.group", "output=sizes"],
-    )
-    own = {"models": {"own": {"fitter": "difference"}}, "output": "own", "quiet": True}
-    row("2,000 fits by a user's pandas function", None, lambda: simstudy.run("t_test.yaml", **own))
+
+def measure(work: Workload) -> dict[str, list[str]]:
+    shutil.rmtree("results")
+    return {wait: [*map(timed, actions)] for wait, actions in waits(work).items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m scripts.benchmark.waits", description=__doc__)
+    parser.add_argument("--publish", action="store_true", help="write the figures into the manual")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        os.environ["SIMSTUDY_CACHE"] = str(Path(folder, "kernels"))
+        Path("conditions").mkdir()
+        files = {"conditions/t_test.yaml": T_TEST, "conditions/own.yaml": OWN_CONDITION}
+        for path, text in (files | {"methods.py": OWN_FITTER}).items():
+            Path(path).write_text(text, encoding="utf-8")
+        for work in (SMALL, LARGE):
+            prepare(work)
+        first = [[wait, timed(action)] for wait, action in first_waits().items()]
+        runpy.run_path("methods.py")
+        # The first pass compiles and loads whatever else is needed.
+        _, small, large = map(measure, (SMALL, SMALL, LARGE))
+    titles = ["Wait", "Small: command", "Small: Python", "Large: command", "Large: Python"]
+    rows = [[wait, *small[wait], *large[wait]] for wait in small]
+    text = "\n\n".join([table(["Wait", "Time"], first), table(titles, rows), machine()])
+    print(text)
+    if options.publish:
+        fill("docs/speed.md", "waits", text)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["SIMSTUDY_CACHE"] = str(Path(folder) / "kernels")
-        os.chdir(folder)
-        main()
+    main()

@@ -10,7 +10,7 @@ from typing import Any
 
 from scripts.benchmark.cases import Job, Peer, Row, Size, Timing, Unavailable
 from scripts.benchmark.ours import through_run
-from scripts.benchmark.peers import R_DATA_SETS, data_files, in_r
+from scripts.benchmark.peers import data_files, in_r
 from simstudy.fit.estimators import fit_design
 from simstudy.fit.mcmc.mixing import mixing_of
 from simstudy.generate.draw import draw
@@ -53,7 +53,7 @@ def nutpie(job: Job) -> float:
     """PYMC_PYTHON may name another environment's Python, as PyMC holds numba back."""
     python, seconds, effective = os.environ.get("PYMC_PYTHON", sys.executable), 0.0, 0.0
     deadline = time.monotonic() + 5 * job.seconds
-    for path in data_files(job)[:R_DATA_SETS]:
+    for path in data_files(job):
         done = subprocess.run([python, PYMC_MODEL, path], capture_output=True, text=True)
         if "ModuleNotFoundError" in done.stderr:
             raise Unavailable("pip install pymc nutpie")
