@@ -12,10 +12,11 @@ from collections.abc import Callable
 import pandas as pd
 
 import simstudy
-from scripts.pages import ROOT, fill, frame_table
+from scripts.pages import ROOT, across, fill_tables
 from simstudy.report.figure import GUIDE, THEME, Figure, layer, number, records
 from simstudy.study.condition.scalars import as_text
 
+PAGE = "docs/findings.md"
 PLOTS, TABLES = ROOT / "docs/findings", ROOT / "results/findings"
 MEASURES = ("bias", "coverage", "power", "limit")
 KEPT = ["model", "term", "truth", "usable", *(m + end for m in MEASURES for end in ("", "_mcse"))]
@@ -27,11 +28,11 @@ def curves(rows: pd.DataFrame, x: str, color: str, panel: str, title: str, guide
     """Rejection rates, with a panel for each level of one column."""
     rows = rows.assign(panel=rows[panel], line=rows[color].map(as_text), guide=guide)
     y = number("power", title=title, scale={"domain": [0, 1]})
-    across = number(x, scale={"type": "log", "nice": False}, axis={"values": sorted({*rows[x]})})
+    sizes = number(x, scale={"type": "log", "nice": False}, axis={"values": sorted({*rows[x]})})
     lines = {"field": "line", "title": color, "sort": list(dict.fromkeys(rows.line))}
     lines["type"] = "nominal" if color == "term" else "ordinal"
     layers = [
-        layer({"type": "line", "point": True}, x=across, y=y, color=lines),
+        layer({"type": "line", "point": True}, x=sizes, y=y, color=lines),
         layer(GUIDE, y=number("guide", title=title)),
     ]
     return Figure(
@@ -42,10 +43,6 @@ def curves(rows: pd.DataFrame, x: str, color: str, panel: str, title: str, guide
             "spec": {"width": 170, "height": 190, "layer": layers},
         }
     )
-
-
-def across(rows: pd.DataFrame, index: list[str], column: str, measure: str) -> pd.DataFrame:
-    return rows.pivot_table(measure, index, column, sort=False)
 
 
 def scale_detection(summary: pd.DataFrame) -> Shown:
@@ -149,8 +146,7 @@ def main(names: list[str]) -> None:
         figure, tables = STUDIES[name](results.summary)
         if figure:
             figure.save(PLOTS / f"{name}.svg")
-        for place, table in enumerate(tables, 1):
-            fill("docs/findings.md", f"{name} {place}", frame_table(table))
+        fill_tables(PAGE, name, tables)
 
 
 if __name__ == "__main__":

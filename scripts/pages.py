@@ -30,6 +30,18 @@ def fill(page: str, mark: str, text: str) -> None:
     (ROOT / page).write_text(filled, encoding="utf-8")
 
 
+def fill_tables(page: str, name: str, frames: Iterable["pd.DataFrame"]) -> None:
+    """Their marks are the name and a number from 1."""
+    for place, frame in enumerate(frames, 1):
+        fill(page, f"{name} {place}", frame_table(frame))
+
+
+def across(rows: "pd.DataFrame", index: list[str], column: str, measure: str) -> "pd.DataFrame":
+    """A measure with the levels of one column side by side, averaged over whatever is left."""
+    wide = rows.pivot_table(measure, index, column, sort=False, observed=True)
+    return wide.loc[wide.index.get_level_values(0).unique()]
+
+
 def table_line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
