@@ -1,1 +1,2 @@
-"""One fit of a user's own data: reading the file, and showing the result."""
+"""One fit of a user's own data: `fit.py` makes it, `tables/` answer questions about it, and
+`description.py` and `figures.py` show it."""

@@ -3,19 +3,54 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.result import Fit
+from simstudy.analysis.description import describe, record
+from simstudy.analysis.tables import Tables
 from simstudy.errors import InputError, located
 from simstudy.infer.analyse import check_model
-from simstudy.infer.fit_cache import Fitter
+from simstudy.infer.fit_cache import FitCache
 from simstudy.model.frames import to_batch
 from simstudy.model.keys import whole_number
 from simstudy.model.options import parse_model
 from simstudy.model.spec import ModelSpec
+
+if TYPE_CHECKING:
+    from simstudy.report.figure import Figure
+
+
+class Fit(Tables):
+    """One fitted model.
+
+    `terms` has a row for each parameter: estimate, se, df, lower, upper and p. `status` is
+    `converged`, `boundary`, `not_converged` or `failed`, and `reason` says why. `data` is the
+    table that was given, and `dropped` counts the rows left out of it, by cause.
+    """
+
+    def __repr__(self) -> str:
+        return str(describe(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What it prints, as plain data for JSON."""
+        return record(self)
+
+    def to_html(self, path: str | Path | None = None) -> str:
+        """One offline page with the tables and every plot, also written to `path` if given."""
+        from simstudy.analysis.figures import page
+
+        html = page(self)
+        if path is not None:
+            Path(path).write_text(html, encoding="utf-8")
+        return html
+
+    def plot(self, kind: str = "data", **options: Any) -> "Figure":
+        """One of the page's plots, such as `data`, `means`, `residuals`, `qq` or `effects`."""
+        from simstudy.analysis.figures import figure
+
+        return figure(self, kind, **options)
 
 
 def fit(
@@ -57,10 +92,10 @@ def fit(
                 identifiers=set(spec.columns) - spec.value_columns - {spec.weights},
             )
         frame = _frame(data, wide)
-        fitter = Fitter(to_batch(frame, spec), {"model": spec}, seeds)
-        check_model(spec, fitter.design("model"))
+        cache = FitCache(to_batch(frame, spec), {"model": spec}, seeds)
+        check_model(spec, cache.design("model"))
         with np.errstate(all="ignore"):
-            return Fit(frame, fitter.batch, fitter.fitted("model"), float(alpha), path)
+            return Fit(frame, cache.batch, cache.fitted("model"), float(alpha), path)
 
 
 def _columns(spec: ModelSpec) -> Sequence[str]:

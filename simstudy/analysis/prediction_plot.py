@@ -1,26 +1,23 @@
 """A fit's predictions over one predictor, with a line for each group of another."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from simstudy.analysis.generalized import scales
-from simstudy.analysis.tables import distinct_values
+from simstudy.analysis.tables import Tables
+from simstudy.analysis.tables.predictions import scales
 from simstudy.errors import InputError, unknown
 from simstudy.model.expression import names_in
 from simstudy.report import fit_plots
 from simstudy.report.figure import Figure
 
-if TYPE_CHECKING:
-    from simstudy.analysis.result import Fit
-
 POINTS, GROUPS = 40, 8
 SUBJECTS = {"typical": "typical unit", "average": "averaged over units"}
 
 
-def prediction_figure(fit: "Fit", over: str | None, by: str | None, scale: str | None) -> Figure:
+def prediction_figure(fit: Tables, over: str | None, by: str | None, scale: str | None) -> Figure:
     """By default over the predictor with the most values, by the one with the fewest."""
-    values = _predictor_values(fit)
+    values = fit.predictor_values()
     if not values:
         raise InputError("the model has no predictor to plot its predictions over")
     if over is None:
@@ -56,14 +53,7 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:.6g}"
 
 
-def _predictor_values(fit: "Fit") -> dict[str, list[Any]]:
-    """The distinct values of each column in the location's fixed part."""
-    variables = fit.spec.formula.fixed.variables
-    names = dict.fromkeys(name for v in variables for name in names_in(v.expression, units=False))
-    return {name: distinct_values(fit.batch.columns[name][fit.design.kept]) for name in names}
-
-
-def _at_most(fit: "Fit", name: str, values: list[Any], most: int, shares: Any) -> list[Any]:
+def _at_most(fit: Tables, name: str, values: list[Any], most: int, shares: Any) -> list[Any]:
     """All the values if they are few or are levels; otherwise, points across their range."""
     factors = (v for v in fit.spec.formula.fixed.variables if v.calls("factor"))
     is_factor = isinstance(values[0], str) or any(name in names_in(v.expression) for v in factors)

@@ -9,10 +9,14 @@ The exit code is 0 whenever a result is printed: its status says whether the fit
 import argparse
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simstudy.errors import InputError, located, unknown
+
+if TYPE_CHECKING:
+    from simstudy.analysis.fit import Fit
 
 MODEL_KEYS = {
     "scale": 'the model of the log residual variance, as "~ x + (1 | id)"',
@@ -83,46 +87,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    shown = [name.strip().replace("-", "_") for names in args.show for name in names.split(",")]
+    shown = [name.replace("-", "_") for names in args.show for name in _names(names)]
     for name in set(shown) - TABLES.keys():
         raise unknown("table", name, TABLES)
     if args.html and args.html.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html: expected a name that ends in .html, not '{args.html}'")
-    from simstudy.analysis import text
+    from simstudy.analysis.description import describe, plain
     from simstudy.analysis.fit import fit
 
     result = fit(args.data, args.formula, **_keys(args))
-    tables = {name: (TABLES[name], getattr(result, name)()) for name in shown}
-    if single := [row for row in args.contrast if ";" not in row]:
-        tables["contrasts"] = "Contrasts", result.contrast(*single)
-    for rows in (rows for rows in args.contrast if ";" in rows):
-        tables[f"joint_test({rows})"] = f"Joint test of {rows}", result.joint_test(*rows.split(";"))
-    for names in args.means:
-        means = result.means(*(name.strip() for name in names.split(",")))
-        tables[f"means({names})"] = f"Marginal means by {names}", means
-    for names in args.predict or ([""] if args.predict_scale else []):
-        found = result.predict(
-            *filter(None, map(str.strip, names.split(","))), scale=args.predict_scale
-        )
-        tables[f"predict({names})"] = "Predictions" + f" by {names}" * bool(names), found
-    if args.count:
-        tables["criteria"] = f"Criteria, counted as {args.count}", result.criteria(args.count)
+    tables = [(name, TABLES[name], getattr(result, name)()) for name in shown]
+    tables += _further_tables(result, args)
+    by_heading = {heading: table for _, heading, table in tables}
     if args.html:
-        from simstudy.analysis.page import page
+        from simstudy.analysis.figures import page
 
-        args.html.write_text(page(result, dict(tables.values())), encoding="utf-8")
+        args.html.write_text(page(result, by_heading), encoding="utf-8")
         print(f"wrote {args.html}", file=sys.stderr)
     if args.condition:
         from simstudy.planning.pilot import pilot
 
-        print(
-            f"wrote {pilot(result, args.condition, resample=not args.no_resample)}", file=sys.stderr
-        )
+        path = pilot(result, args.condition, resample=not args.no_resample)
+        print(f"wrote {path}", file=sys.stderr)
     if args.json:
-        further = {name: text.plain(table) for name, (_, table) in tables.items()}
-        print(json.dumps(result.to_dict() | further, indent=2, default=str))
+        by_key = {key: plain(table) for key, _, table in tables}
+        print(json.dumps(result.to_dict() | by_key, indent=2, default=str))
     else:
-        print(result, *(text.section(*table) for table in tables.values()), sep="\n\n")
+        print(describe(result, by_heading))
+
+
+def _further_tables(result: "Fit", args: argparse.Namespace) -> Iterator[tuple[str, str, Any]]:
+    """Each one's key in JSON, its heading, and the table."""
+    if single := [row for row in args.contrast if ";" not in row]:
+        yield "contrasts", "Contrasts", result.contrast(*single)
+    for rows in (rows for rows in args.contrast if ";" in rows):
+        yield f"joint_test({rows})", f"Joint test of {rows}", result.joint_test(*rows.split(";"))
+    for by in args.means:
+        yield f"means({by})", f"Marginal means by {by}", result.means(*_names(by))
+    for by in args.predict or ([""] if args.predict_scale else []):
+        table = result.predict(*_names(by), scale=args.predict_scale)
+        yield f"predict({by})", f"Predictions by {by}" if by else "Predictions", table
+    if args.count:
+        yield "criteria", f"Criteria, counted as {args.count}", result.criteria(args.count)
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _keys(args: argparse.Namespace) -> dict[str, Any]:

@@ -1,66 +1,54 @@
 """From a batch of data sets to the rows that are stored for each model and test."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 
 from simstudy.errors import InputError, located
 from simstudy.fit.estimators import estimator_of
-from simstudy.infer.fit_cache import Fitter
+from simstudy.infer.fit_cache import FitCache
 from simstudy.infer.fitted import Fitted
-from simstudy.infer.outcome import Outcome
-from simstudy.infer.tests.spec import Models, TestSpec, statuses
-from simstudy.infer.uncertainty.intervals import limits
+from simstudy.infer.outcome import Outcome, outcome_of
+from simstudy.infer.tests.spec import Models, TestSpec
+from simstudy.infer.tests.wald import NO_TEST, parameter_tests
+from simstudy.infer.uncertainty.profile import profile_limits
 from simstudy.model.data import Batch
 from simstudy.model.design import Design
 from simstudy.model.grouping import is_inside
 from simstudy.model.spec import ModelSpec
-from simstudy.numeric.student import two_sided_p
+from simstudy.numeric.arrays import Ints
 
 MOST_OCCASIONS, MOST_PARAMETERS = 1000, 1500
-NO_TEST = "the data leave a coefficient without a standard error or without degrees of freedom"
 
 
+@np.errstate(all="ignore")
 def analyse(
     batch: Batch,
     models: Models,
     tests: Mapping[str, TestSpec],
     wanted: Collection[str],
     alpha: float,
-    seeds: Any = None,
+    seeds: Ints | None = None,
 ) -> dict[str, Outcome]:
     """Each wanted model or test. A data set that cannot be analysed gets a status that says so."""
-    fitter = Fitter(batch, models, seeds)
-    with np.errstate(all="ignore"):
-        return {
-            name: tests[name].run(fitter, alpha)
-            if name in tests
-            else model_outcome(fitter.fitted(name), alpha)
-            for name in wanted
-        }
+    cache = FitCache(batch, models, seeds)
+    return {
+        name: tests[name].run(cache, alpha)
+        if name in tests
+        else model_outcome(cache.fitted(name), alpha)
+        for name in wanted
+    }
 
 
 def model_outcome(fitted: Fitted, alpha: float) -> Outcome:
     """Every parameter's estimate, standard error and interval, and each coefficient's test."""
-    fits, df = fitted.fits, fitted.df
-    se = np.sqrt(fitted.covariance.diagonal(axis1=1, axis2=2))
-    lower, upper = limits(fitted.spec, fitted.names, fits.estimate, se, df, alpha)
-    p = two_sided_p(fits.estimate / se, df)
-    if fits.draws is not None:
-        from simstudy.infer.uncertainty.posterior import credible
-
-        lower, upper, p = credible(fits.draws, alpha)
-        p[:, fitted.variance_parameters] = np.nan
-    elif fitted.spec.interval == "profile":
-        from simstudy.infer.uncertainty.profile import profile_limits
-
-        columns = fitted.variance_parameters
-        lower[:, columns], upper[:, columns] = profile_limits(fits, columns, alpha)
-    ended = statuses(fits.ending, NO_TEST, np.isnan(p[:, : fitted.n_location].sum(axis=1)))
-    return Outcome(
-        fitted.names, fits.estimate, se, df, lower, upper, p, loglik=fits.loglik, **ended
-    )
+    fits, measures = fitted.fits, parameter_tests(fitted, alpha)
+    if fitted.spec.interval == "profile":
+        columns = fitted.variance_columns
+        limits = profile_limits(fits, columns, alpha)
+        measures["lower"][:, columns], measures["upper"][:, columns] = limits
+    untested = np.isnan(measures["p"][:, : fitted.n_location].sum(axis=1))
+    return outcome_of(fitted.names, measures, fits.loglik, fits.ending, untested, NO_TEST)
 
 
 def check_model(spec: ModelSpec, design: Design) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,47 +11,52 @@ from simstudy.model.build import build_design
 from simstudy.model.data import Batch
 from simstudy.model.design import Design
 from simstudy.model.spec import ModelSpec
-from simstudy.numeric.arrays import Bools
+from simstudy.numeric.arrays import Bools, Ints
 
-LEAST_SQUARES = ("ols", "wls")
+Names = tuple[str, ...]
 
 
-class Fitter:
-    def __init__(self, batch: Batch, models: Mapping[str, ModelSpec], seeds: Any = None) -> None:
+class FitCache:
+    """`beside` names further models, whose missing rows are left out too."""
+
+    def __init__(
+        self, batch: Batch, models: Mapping[str, ModelSpec], seeds: Ints | None = None
+    ) -> None:
         self.batch, self.models, self.seeds = batch, models, seeds
-        # A key holds the models whose missing rows are left out too.
-        self.designs: dict[tuple[str, frozenset[str]], Design] = {}
-        self.fits: dict[tuple[str, frozenset[str], str, int | None], Fitted] = {}
+        self._designs: dict[tuple[str, Names], Design] = {}
+        self._fits: dict[tuple[str, Names, str, int | None], Fitted] = {}
 
-    def design(self, name: str, others: frozenset[str] = frozenset()) -> Design:
-        if (name, others) not in self.designs:
-            keep = np.all([self._rows(other) for other in others], axis=0) if others else None
-            self.designs[name, others] = build_design(self.models[name], self.batch, keep)
-        return self.designs[name, others]
+    def design(self, name: str, beside: Names = ()) -> Design:
+        if (name, beside) not in self._designs:
+            keep = np.all([self._rows(other) for other in beside], axis=0) if beside else None
+            self._designs[name, beside] = build_design(self.models[name], self.batch, keep)
+        return self._designs[name, beside]
 
-    def fitted(
-        self, name: str, others: frozenset[str] = frozenset(), spec: ModelSpec | None = None
-    ) -> Fitted:
+    def fitted(self, name: str, beside: Names = (), spec: ModelSpec | None = None) -> Fitted:
+        """`spec` is the same model by another method."""
         spec = spec or self.models[name]
-        key = (name, others, spec.method, spec.nagq)
-        if key not in self.fits:
-            design = self.design(name, others)
-            self.fits[key] = Fitted(spec, design, fit_design(design, spec, self.seeds))
-        return self.fits[key]
+        key = (name, beside, spec.method, spec.nagq)
+        if key not in self._fits:
+            design = self.design(name, beside)
+            self._fits[key] = Fitted(spec, design, fit_design(design, spec, self.seeds))
+        return self._fits[key]
 
     def adopt(self, name: str, fitted: Fitted) -> None:
-        """Take over a fit that has already been made to these rows."""
-        self.designs[name, frozenset()] = fitted.design
-        self.fits[name, frozenset(), fitted.spec.method, fitted.spec.nagq] = fitted
+        """Take over a fit that has already been made to this batch."""
+        self._designs[name, ()] = fitted.design
+        self._fits[name, (), fitted.spec.method, fitted.spec.nagq] = fitted
 
     def on_same_rows(self, names: Sequence[str]) -> list[Fitted]:
-        return [self.fitted(name, self._with_fewer_rows(name, names)) for name in names]
+        return [self.fitted(name, self.lacking_rows_of(name, names)) for name in names]
 
     def comparable(self, names: Sequence[str]) -> list[Fitted]:
         """Fits to the same rows whose likelihoods are of one kind."""
-        specs = _alike([self.models[n] for n in names], [self.design(n) for n in names])
+        specs, designs = [self.models[n] for n in names], [self.design(n) for n in names]
+        if specs[0].method != "mcmc":
+            alike = _restricted_alike if specs[0].family == "gaussian" else _integrated_alike
+            specs = alike(specs, designs)
         return [
-            self.fitted(name, self._with_fewer_rows(name, names), spec)
+            self.fitted(name, self.lacking_rows_of(name, names), spec)
             for name, spec in zip(names, specs, strict=True)
         ]
 
@@ -61,23 +65,19 @@ class Fitter:
         used[self.design(name).kept] = True
         return used
 
-    def _with_fewer_rows(self, name: str, names: Sequence[str]) -> frozenset[str]:
-        short = [other for other in names if self.design(other).bounds[-1] < self.batch.n_rows]
-        return frozenset(other for other in short if (self._rows(name) & ~self._rows(other)).any())
+    def lacking_rows_of(self, name: str, others: Sequence[str]) -> Names:
+        short = [other for other in others if self.design(other).bounds[-1] < self.batch.n_rows]
+        return tuple(other for other in short if (self._rows(name) & ~self._rows(other)).any())
 
 
-def _alike(specs: list[ModelSpec], designs: list[Design]) -> list[ModelSpec]:
-    """REML only among models with the same location columns, and one way of integrating."""
+def _restricted_alike(specs: list[ModelSpec], designs: list[Design]) -> list[ModelSpec]:
+    """REML only among models with the same location columns, and otherwise ML."""
     methods = {spec.method for spec in specs}
-    if "mcmc" in methods:
-        return specs
-    if specs[0].family != "gaussian":
-        return _integrated_alike(specs, designs)
     columns = {frozenset(map(frozenset, design.location.parts)) for design in designs}
     offsets = {frozenset(spec.formula.offsets) for spec in specs}
     restricted = "reml" in methods and "ml" not in methods and len(columns) == len(offsets) == 1
     # Least squares gives the ML log-likelihood.
-    kept = ("reml",) if restricted else ("ml", *LEAST_SQUARES)
+    kept = ("reml",) if restricted else ("ml", "ols", "wls")
     return [
         spec if spec.method in kept else for_likelihood(spec, kept[0], spec.nagq) for spec in specs
     ]

@@ -2,42 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.result import Fits, Sensitivity
-from simstudy.infer.uncertainty import counted_df
+from simstudy.fit.result import Fits
+from simstudy.infer.small_sample import kenward_roger, satterthwaite, satterthwaite_rows
+from simstudy.infer.uncertainty.counted_df import counted_df
 from simstudy.infer.uncertainty.sandwich import Sandwich
 from simstudy.model.design import Design
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats
-from simstudy.numeric.linalg import inverses
 
 COEFFICIENTS = (Kind.LOCATION, Kind.THRESHOLD, Kind.SCALE, Kind.BETWEEN, Kind.SCALE_BETWEEN)
-COUNTED = ("residual", "between_within", "containment")
-
-
-class FTest(NamedTuple):
-    """One entry for each data set. With an infinite `den_df`, `df` times F is a chi-square."""
-
-    statistic: Floats
-    df: Floats
-    den_df: Floats
-    p: Floats
-
-
-def f_test(statistic: Floats, df: Floats | float, den_df: Floats) -> FTest:
-    from scipy.special import chdtrc, fdtrc
-
-    p = np.where(np.isinf(den_df), chdtrc(df, df * statistic), fdtrc(df, den_df, statistic))
-    return FTest(statistic, np.broadcast_to(np.float64(df), p.shape), den_df, p)
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """Contrasts are matrices with one column for each parameter."""
+    """`rows` are sums of the parameters: a matrix with one column for each parameter."""
 
     spec: ModelSpec
     design: Design
@@ -52,91 +34,68 @@ class Fitted:
         return sum(parameter.kind == Kind.LOCATION for parameter in self.fits.parameters)
 
     @property
-    def variance_parameters(self) -> list[int]:
-        """The columns of all that are not coefficients."""
+    def variance_columns(self) -> list[int]:
+        """Those of all the parameters that are not coefficients."""
         return [i for i, p in enumerate(self.fits.parameters) if p.kind not in COEFFICIENTS]
 
     @cached_property
-    def sandwich(self) -> Sandwich | None:
-        return None if self.spec.se == "model" else Sandwich(self.spec, self.design, self.fits)
-
-    @cached_property
     def covariance(self) -> Floats:
-        if self.sandwich is None:
+        if self._sandwich is None:
             return self.fits.covariance
         covariance, size = self.fits.covariance.copy(), self.n_location
         covariance[:, :size], covariance[:, :, :size] = 0, 0
-        covariance[:, :size, :size] = self.sandwich.covariance
+        covariance[:, :size, :size] = self._sandwich.covariance
         return covariance
 
     @cached_property
     def df(self) -> Floats:
         """Of each parameter: infinite for a normal test, NaN where there is no test."""
-        df = np.empty(self.fits.estimate.shape)
-        df[:] = [np.inf if p.kind in COEFFICIENTS else np.nan for p in self.fits.parameters]
+        df = np.full(self.fits.estimate.shape, np.inf)
+        df[:, self.variance_columns] = np.nan
         location = df[:, : self.n_location]
         if self.fits.df is not None:
-            location[:] = self.fits.df.reshape(len(df), -1)
-        elif self.spec.df in COUNTED:
-            location[:] = counted_df.coefficient_df(self.spec, self.design, self.n_location)
-        elif self.spec.df != "normal":
+            location[:] = self.fits.df
+        elif self._estimates_df:
             location[:] = self._estimated_df(None)
+        elif self.spec.df != "normal":
+            location[:] = counted_df(self.spec, self.design, self.n_location)
         return df
 
-    def contrast(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
-        """The estimate, standard error and df of each row: (sets, rows)."""
-        estimate, covariance = self._combined(rows)
-        se = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-        if self._estimates_df(rows):
-            return estimate, se, self._estimated_df(rows[:, : self.n_location])
-        return (
-            estimate,
-            se,
-            np.stack([self.df[:, row != 0].min(1, initial=np.inf) for row in rows], axis=1),
-        )
+    def row_df(self, rows: Floats) -> Floats:
+        """(sets, rows). Unless they are estimated, the fewest among a row's coefficients."""
+        if self._estimates_df and not rows[:, self.n_location :].any():
+            return self._estimated_df(rows[:, : self.n_location])
+        return np.stack([self.df[:, row != 0].min(1, initial=np.inf) for row in rows], axis=1)
 
-    def joint(
-        self, rows: Floats, null: Floats | float = 0.0, columns: list[int] | None = None
-    ) -> FTest:
-        """Wald's test that the rows equal `null`. Counted df are the fewest among `columns`."""
-        estimate, covariance = self._combined(rows)
-        estimate -= null
-        wald = (estimate[:, None, :] @ inverses(covariance) @ estimate[:, :, None])[:, 0, 0]
-        location, scale = rows[:, : self.n_location], np.ones(len(wald))
-        if not self._estimates_df(rows):
-            den_df = self.df[:, columns or rows.any(axis=0)].min(axis=1)
-        elif self.sandwich is not None:
-            den_df, scale = self.sandwich.hotelling(location)
-        else:
-            from simstudy.infer.small_sample import kenward_roger, satterthwaite
+    def joint_df(self, rows: Floats, columns: list[int]) -> tuple[Floats, Floats | float]:
+        """The denominator df of the F test of all the rows, and a factor to scale F by.
 
-            if self.spec.df == "kenward_roger":
-                den_df, scale = kenward_roger(self._sensitivity, location)
-            else:
-                den_df = satterthwaite(self._sensitivity, location)
-        return f_test(scale * wald / len(rows), len(rows), den_df)
+        Unless they are estimated, the df are the fewest among the coefficients in `columns`.
+        """
+        if not self._estimates_df or rows[:, self.n_location :].any():
+            return self.df[:, columns].min(axis=1), 1.0
+        rows = rows[:, : self.n_location]
+        if self._sandwich:
+            return self._sandwich.hotelling(rows)
+        assert self.fits.sensitivity
+        if self.spec.df == "kenward_roger":
+            return kenward_roger(self.fits.sensitivity, rows)
+        return satterthwaite(self.fits.sensitivity, rows), 1.0
 
-    def _combined(self, rows: Floats) -> tuple[Floats, Floats]:
-        # Leaving out unused parameters keeps out the NaN of a correlation on the boundary.
-        used = np.flatnonzero(rows.any(axis=0))
-        weights = np.ascontiguousarray(rows[:, used])
-        estimate = np.ascontiguousarray(self.fits.estimate[:, used, None])
-        covariance = np.ascontiguousarray(self.covariance[:, used[:, None], used])
-        return (weights @ estimate)[..., 0], weights @ covariance @ weights.T
-
-    def _estimates_df(self, rows: Floats) -> bool:
-        estimated = self.spec.df not in (*COUNTED, "normal") and self.fits.df is None
-        return estimated and not rows[:, self.n_location :].any()
-
-    def _estimated_df(self, rows: Floats | None) -> Floats:
-        if self.sandwich is None:
-            from simstudy.infer.small_sample import satterthwaite_rows
-
-            return satterthwaite_rows(self._sensitivity, rows)
-        rows = np.eye(self.n_location) if rows is None else rows
-        return np.stack([self.sandwich.hotelling(row[None])[0] for row in rows], axis=1)
+    @cached_property
+    def _sandwich(self) -> Sandwich | None:
+        return None if self.spec.se == "model" else Sandwich(self.spec, self.design, self.fits)
 
     @property
-    def _sensitivity(self) -> Sensitivity:
-        assert self.fits.sensitivity is not None
-        return self.fits.sensitivity
+    def _estimates_df(self) -> bool:
+        """Least squares has no sensitivity: its Satterthwaite df are the residual ones."""
+        asked = self.spec.df in ("satterthwaite", "kenward_roger")
+        return asked and bool(self._sandwich or self.fits.sensitivity)
+
+    def _estimated_df(self, rows: Floats | None) -> Floats:
+        """Of sums of the location's coefficients; with None, of each of them."""
+        if self._sandwich is None:
+            assert self.fits.sensitivity
+            return satterthwaite_rows(self.fits.sensitivity, rows)
+        rows = np.eye(self.n_location) if rows is None else rows
+        return np.stack([self._sandwich.hotelling(row[None])[0] for row in rows], axis=1)

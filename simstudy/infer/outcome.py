@@ -1,16 +1,17 @@
 """What one model or one test gives for a batch: the rows that are stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simstudy.fit.result import STATUSES
-from simstudy.numeric.arrays import Bools, Floats
+from simstudy.fit.result import ENDINGS, STATUS_OF_ENDING, STATUSES, Ending
+from simstudy.numeric.arrays import Bools, Floats, Ints
 
 MEASURES = ("estimate", "se", "df", "lower", "upper", "p")
 BOUNDARY, NOT_CONVERGED, FAILED = map(STATUSES.index, ("boundary", "not_converged", "failed"))
+REASONS = tuple(ENDINGS[ending][1] for ending in Ending)
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,7 @@ class Outcome:
     """The six measures have shape (sets, terms), with NaN where one does not apply.
 
     A model's terms are its parameters. A test has one term, its name, and takes the worst
-    status of the fits that it needs. A selection (`by:`) has `p` 0 where the criterion picks the
-    larger model and 1 where it does not, so that power is how often it does.
+    status of the fits that it needs.
     """
 
     terms: tuple[str, ...]
@@ -39,6 +39,23 @@ class Outcome:
     @property
     def usable(self) -> Bools:
         return self.status <= BOUNDARY
+
+
+def outcome_of(
+    terms: tuple[str, ...],
+    measures: Mapping[str, Floats],
+    loglik: Floats,
+    ending: Ints,
+    faulty: Bools,
+    fault: str,
+) -> Outcome:
+    """Each fit has the status of its ending, but a usable one that is `faulty` fails by `fault`."""
+    status, reason = STATUS_OF_ENDING[ending], ending.astype(np.int32)
+    faulty = faulty & (status <= BOUNDARY)
+    status[faulty], reason[faulty] = FAILED, len(REASONS)
+    return Outcome(
+        terms, **measures, status=status, loglik=loglik, reason=reason, reasons=(*REASONS, fault)
+    )
 
 
 def cut(outcome: Outcome, start: int, stop: int) -> Outcome:

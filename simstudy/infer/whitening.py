@@ -10,12 +10,8 @@ from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_transform
 
-
-def linear_predictor(design: Design, fits: Fits) -> Floats:
-    """The location's fixed part, with any offset."""
-    columns = design.location.values
-    fixed = block_transform(fits.estimate[:, None, : len(columns)], columns, design.bounds)[0]
-    return fixed if design.offset is None else fixed + design.offset
+# Nearer than this to 1, a leverage is 1: the model fits that direction exactly.
+EXACT = 1e-10
 
 
 def whitened(spec: ModelSpec, design: Design, fits: Fits) -> tuple[Floats, Floats]:
@@ -24,8 +20,12 @@ def whitened(spec: ModelSpec, design: Design, fits: Fits) -> tuple[Floats, Float
         from simstudy.fit.linear_mixed.marginal import whiten
 
         return whiten(design, spec, fits)
-    roots = 1.0 if design.weights is None else np.sqrt(design.weights)
-    return design.location.values * roots, (design.outcome - linear_predictor(design, fits)) * roots
+    columns, roots = (
+        design.location.values,
+        1 if design.weights is None else np.sqrt(design.weights),
+    )
+    fixed = block_transform(fits.estimate[:, None, : len(columns)], columns, design.bounds)[0]
+    return columns * roots, (design.outcome_less_offset() - fixed) * roots
 
 
 def unit_basis(columns: Floats, bounds: Ints) -> Floats:

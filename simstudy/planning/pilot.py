@@ -19,7 +19,7 @@ from simstudy.study.condition.files import new_path
 from simstudy.study.load import load_study
 
 if TYPE_CHECKING:
-    from simstudy.analysis.result import Fit
+    from simstudy.analysis.fit import Fit
 
 HEADER = """\
 # The truths are a pilot's estimates, and as uncertain as they are. Put the smallest effect that

@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 
 import simstudy
-from simstudy.analysis.page import KINDS
+from simstudy.analysis.figures import KINDS
 from simstudy.errors import InputError
 from simstudy.generate.draw import draw
 from simstudy.report import fit_plots

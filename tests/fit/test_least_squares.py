@@ -21,6 +21,12 @@ def test_agrees_with_statsmodels(weights):
     assert fit.joint_test().p == approx(theirs.f_pvalue)
 
 
+def test_satterthwaite_df_are_the_residual_ones():
+    plain, asked = (simstudy.fit(table(), "y ~ a + x", df=df) for df in (None, "satterthwaite"))
+    assert asked.terms.equals(plain.terms)
+    assert asked.anova().equals(plain.anova())
+
+
 def test_units_and_origin_change_no_test():
     frame = table()
     moved = frame.assign(time=frame.time + 2020.0, y=frame.y * 1e-9, x=frame.x * 1e9)

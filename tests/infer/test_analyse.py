@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from simstudy.fit.result import STATUSES
-from simstudy.infer.tests.spec import MEASURES
+from simstudy.infer.outcome import MEASURES
 from simstudy.infer.uncertainty.intervals import limits
 from simstudy.model.options import parse_model
 from tests.support.analysed import Trial, near_rate, rate
@@ -125,3 +125,40 @@ def test_intervals_of_variances_and_correlations(interval, estimate, lower, uppe
     given = np.array([[estimate], [[0.3, 0.3]], [[np.nan, np.nan]]])
     found = limits(spec, ["var(x|id)", "cor(Intercept,x|id)"], *given, 0.05)
     np.testing.assert_allclose(found, [[lower], [upper]])
+
+
+def test_a_log_interval_near_zero_holds_zero_and_stops_growing():
+    spec, estimate = (
+        parse_model({"formula": "y ~ (1 | id)"}),
+        np.geomspace(1e-12, 0.65, 50)[:, None],
+    )
+    given = estimate, np.ones((50, 1)), np.full((50, 1), np.nan)
+    lower, upper = limits(spec, ["var(Intercept|id)"], *given, 0.05)
+    assert (lower == 0).all()
+    np.testing.assert_allclose(upper, Z * np.exp(3) / 3)
+
+
+def test_theta_has_the_interval_of_its_reciprocal():
+    spec = parse_model({"formula": "y ~ (1 | id)", "family": "negbin"})
+    variance, se = np.array([[0.01], [0.5], [4]]), np.full((3, 1), 0.3)
+    lower, upper = limits(spec, ["var(Intercept|id)"], variance, se, se * np.nan, 0.05)
+    found = limits(spec, ["theta"], 1 / variance, se / variance**2, se * np.nan, 0.05)
+    np.testing.assert_allclose(1 / np.array(found), [upper, lower])
+
+
+@pytest.mark.parametrize("variance", [0, 0.02, 0.1, 0.5])
+def test_the_default_interval_covers_as_often_as_the_plain_log_one_at_a_sane_width(variance):
+    data = ragged(0) | {"units": {"id": 20, "time": 4}}
+    data["truth"]["var(Intercept|id)"] = variance
+    outcome = Trial(data, {"m": "y ~ x + (1 | id)"}).run(4000)["m"]
+    estimate, se, _, lower, upper, _ = (getattr(outcome, name)[:, -1] for name in MEASURES)
+    with np.errstate(all="ignore"):
+        by_log = np.abs(np.log(variance / estimate)) <= Z * se / estimate
+    by_log = np.where(estimate == 0, variance <= Z * se, by_log)
+    assert ((lower <= variance) & (variance <= upper))[by_log].all()
+    assert np.mean(upper - lower) < 1.5
+
+
+def test_a_coefficient_without_df_has_no_interval():
+    given = np.array([[[0.5]], [[0.3]], [[np.nan]]])
+    assert np.isnan(limits(parse_model({"formula": "y ~ x"}), ["x"], *given, 0.05)).all()

@@ -5,8 +5,12 @@ from scipy import stats
 
 import simstudy
 from simstudy.errors import InputError
-from simstudy.infer.tests.mixture import mixture_p, mixture_weights, simulated_weights
-from simstudy.infer.tests.nesting import boundary_blocks
+from simstudy.infer.tests.mixture import (
+    boundary_blocks,
+    mixture_p,
+    mixture_weights,
+    simulated_weights,
+)
 from tests.support.analysed import Trial, near_rate, rate
 from tests.support.designs import table
 

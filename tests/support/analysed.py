@@ -7,7 +7,8 @@ from simstudy.fit.result import STATUSES
 from simstudy.generate.draw import checked_sample, draw
 from simstudy.generate.spec import parse_data
 from simstudy.infer.analyse import analyse, check_model
-from simstudy.infer.tests.kinds import check_test, parse_test, truth_of
+from simstudy.infer.tests.kinds import check_test, parse_test
+from simstudy.infer.tests.spec import Known
 from simstudy.model.build import build_design
 from simstudy.model.frames import to_frame
 from simstudy.model.options import parse_model
@@ -46,7 +47,7 @@ class Trial:
             name: {p.name: known.get(find_name(p.name, known), 0.0) for p in design.parameters}
             for name, design in self.designs.items()
         }
-        return truth_of(self.tests[test], self.models, self.designs, truths, self.data)
+        return self.tests[test].truth(Known(self.models, self.designs, truths, self.data))
 
 
 def rate(outcome, term=0, alpha=0.05):

@@ -1,28 +1,25 @@
-"""Checks of a linear model's assumptions: tests of its residuals, and each row's influence."""
+"""Tests of a linear model's assumptions, on its whitened residuals."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from simstudy.errors import InputError, located
-from simstudy.fit.basis import orthonormal
+from simstudy.errors import InputError
 from simstudy.fit.result import Ending
-from simstudy.infer.fit_cache import Fitter
+from simstudy.infer.fit_cache import FitCache
 from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import Outcome
-from simstudy.infer.tests.anova.entries import Mauchly
+from simstudy.infer.tests import residual_statistics
 from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth
-from simstudy.infer.whitening import unit_basis, whitened
+from simstudy.infer.whitening import whitened
 from simstudy.model.keys import one_of, read, whole_number
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import find_name
 from simstudy.numeric.arrays import Floats
-from simstudy.numeric.blocks import block_of_row, block_sums
-from simstudy.numeric.linalg import lower_inverses
 
-# Each is a function of `residual_tests`, and examines one assumption.
+# Each is a function of `residual_statistics`, and examines one assumption.
 ASSUMPTIONS = {
     "breusch_pagan": "constant variance",
     "breusch_pagan_koenker": "constant variance",
@@ -46,8 +43,6 @@ def require_linear(spec: ModelSpec) -> None:
 
 def diagnose(fitted: Fitted, name: str, lags: int = 1) -> Floats:
     """The statistic, its df and p, each (sets,)."""
-    from simstudy.infer.tests import residual_tests
-
     design, bounds = fitted.design, fitted.design.bounds
     columns, residuals = whitened(fitted.spec, design, fitted.fits)
     sizes = np.where(fitted.fits.ending <= Ending.BOUNDARY, np.diff(bounds), 0)
@@ -56,65 +51,38 @@ def diagnose(fitted: Fitted, name: str, lags: int = 1) -> Floats:
         sets = np.flatnonzero(sizes == size)
         rows = bounds[sets, None] + np.arange(size)
         plain = design.location.values.take(rows, axis=1)
-        sample = residual_tests.Sample(residuals[rows], plain, columns.take(rows, axis=1), lags)
-        found[:, sets] = np.broadcast_arrays(*getattr(residual_tests, name)(sample))
+        sample = residual_statistics.Sample(
+            residuals[rows], plain, columns.take(rows, axis=1), lags
+        )
+        found[:, sets] = np.broadcast_arrays(*getattr(residual_statistics, name)(sample))
     return found
 
 
-def influence(fitted: Fitted) -> dict[str, Floats]:
-    """For each row of the design."""
-    bounds, size = fitted.design.bounds, fitted.n_location
-    columns, residuals = whitened(fitted.spec, fitted.design, fitted.fits)
-    sets = block_of_row(bounds)
-    leverage, df = (unit_basis(columns, bounds) ** 2).sum(axis=0), np.diff(bounds)[sets] - size
-    left = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
-    internal = residuals / np.sqrt(block_sums(residuals**2, bounds)[sets] / df * left)
-    external = internal * np.sqrt((df - 1) / (df - internal**2))
-    return {
-        "leverage": leverage,
-        "studentized_internal": internal,
-        "studentized_external": external,
-        "cooks_d": internal**2 * leverage / (size * left),
-        "dffits": external * np.sqrt(leverage / left),
-    }
+def diagnostic_of(keys: Mapping[str, Any]) -> str:
+    """Which diagnostic an entry asks for."""
+    name = str(read(keys, "diagnostic", one_of("diagnostic", [*ASSUMPTIONS, "mauchly"])))
+    for key, owner in (("lags", "autocorrelation"), ("term", "mauchly")):
+        if key in keys and name != owner:
+            raise InputError(f"'{key}' goes only with `diagnostic: {owner}`")
+    return name
 
 
-def variance_inflation(fitted: Fitted) -> dict[str, Floats]:
-    """For each location column but the intercept: 1 / (1 - R-squared) on the other columns."""
-    design = fitted.design
-    kept = [j for j, parts in enumerate(design.location.parts) if parts]
-    # Without an intercept in the model, the columns are not centred.
-    factor = orthonormal(np.array(design.location.values), design.bounds).factor
-    factor = factor[:, kept][:, :, kept]
-    inflation = (factor**2).sum(axis=2) * (lower_inverses(factor) ** 2).sum(axis=1)
-    return {design.location.names[j]: values for j, values in zip(kept, inflation.T, strict=True)}
-
-
-@dataclass(frozen=True)
 class Diagnostic(TestSpec):
     """The estimate is the statistic."""
 
-    diagnostic: str
-    lags: int
+    KEYS = ("diagnostic", "model", "lags", "term")
+    FAULT = "too few rows for the diagnostic"
 
-    OPTIONS = ("model", "lags", "term")
-
-    @classmethod
-    def parse(cls, name: str, chosen: tuple[str, ...], keys: dict[str, Any], models: Models) -> Any:
-        which = read(keys, "diagnostic", one_of("diagnostic", [*ASSUMPTIONS, "mauchly"])) or ""
-        for key, owner in (("lags", "autocorrelation"), ("term", "mauchly")):
-            if key in keys and which != owner:
-                raise InputError(f"'{key}' goes only with `diagnostic: {owner}`")
-        if which == "mauchly":
-            return Mauchly(name, chosen, str(keys.get("term", "")))
-        with located("diagnostic"):
-            require_linear(models[chosen[0]])
-        return cls(name, chosen, which, read(keys, "lags", whole_number(1, MAX_LAGS)) or 1)
+    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
+        super().__init__(name, keys, models)
+        self.target = diagnostic_of(keys)
+        self.lags = read(keys, "lags", whole_number(1, MAX_LAGS)) or 1
 
     def check(self, models: Models, designs: Designs) -> None:
-        needs_predictor = ASSUMPTIONS[self.diagnostic] == "constant variance"
+        require_linear(models[self.model])
+        needs_predictor = ASSUMPTIONS[self.target] == "constant variance"
         if needs_predictor and not any(designs[self.model].location.parts):
-            raise InputError(f"{self.diagnostic} needs a model with a predictor")
+            raise InputError(f"{self.target} needs a model with a predictor")
 
     def truth(self, known: Known) -> Truth:
         """The null holds where the model leaves out nothing that would break the assumption."""
@@ -137,12 +105,11 @@ class Diagnostic(TestSpec):
             ),
             "normality": data.errors.name != "normal",
         }
-        if broken[ASSUMPTIONS[self.diagnostic]]:
+        if broken[ASSUMPTIONS[self.target]]:
             return None, False
         return None, None if omitted or data.model.weights != spec.weights else True
 
-    def run(self, fitter: Fitter, alpha: float) -> Outcome:
-        fitted = fitter.fitted(self.model)
-        statistic, df, p = diagnose(fitted, self.diagnostic, self.lags)
-        fault = "too few rows for the diagnostic"
-        return self.outcome([fitted.fits.ending], fault, estimate=statistic, df=df, p=p)
+    def run(self, cache: FitCache, alpha: float) -> Outcome:
+        fitted = cache.fitted(self.model)
+        statistic, df, p = diagnose(fitted, self.target, self.lags)
+        return self.outcome([fitted], estimate=statistic, df=df, p=p)

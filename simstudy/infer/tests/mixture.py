@@ -1,15 +1,25 @@
 """The null distribution of a likelihood ratio where variances are tested on their boundary."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
+import scipy
 
+from simstudy.infer.fitted import Fitted
+from simstudy.infer.tests.tails import chi_square_p
 from simstudy.model.design import Design, Grouping
+from simstudy.model.families import FAMILIES
 from simstudy.model.grouping import batch_codes
+from simstudy.model.naming import category_prefixes
+from simstudy.model.parameters import Kind
 from simstudy.model.sorting import number_units
+from simstudy.model.spec import ModelSpec
+from simstudy.model.spelling import normalise
+from simstudy.model.structures import RESIDUAL
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_sums, bounds_of
 from simstudy.numeric.linalg import inverses, semidefinite_factors
@@ -17,6 +27,63 @@ from simstudy.numeric.linalg import inverses, semidefinite_factors
 # Below this a statistic is 0 but for the optimiser's rounding.
 ZERO = 1e-7
 DRAWS, ANGLES = 400_000, 32
+
+
+def mixture_p(statistic: Floats, free: int, weights: Floats) -> Floats:
+    """The upper tail, where `free` further parameters are tested inside their range.
+
+    `weights` has shape (df + 1,) or (df + 1, sets).
+    """
+    tail = sum(
+        weight * chi_square_p(statistic, df) for df, weight in enumerate(weights, free) if df
+    )
+    return np.where(statistic < ZERO, 1.0, tail)
+
+
+def boundary_weights(small: Fitted, large: Fitted) -> Floats:
+    """The weights of chi-squares on 0, 1, ... df, for the variances that the larger model adds."""
+    is_plain = small.spec.is_regression and not small.spec.weights
+    if is_plain and (exact := _weights_from_design(large.design)) is not None:
+        return exact
+    blocks = boundary_blocks([small.spec, large.spec], [small.design, large.design])
+    added = len(large.names) - len(small.names)
+    weights = mixture_weights([len(block) for block in blocks])[: added + 1]
+    return weights / weights.sum()
+
+
+def boundary_blocks(specs: list[ModelSpec], designs: list[Design]) -> list[list[str]]:
+    """The parameters that the smaller model holds on their boundary, in correlated blocks."""
+    small, large = designs
+    known = {normalise(parameter.name) for parameter in small.parameters}
+    new = _effect_counts(specs[1], large) - _effect_counts(specs[0], small)
+    added = {}
+    for parameter in reversed(large.parameters):
+        group = normalise(parameter.group)
+        is_new = parameter.kind == Kind.VARIANCE and normalise(parameter.name) not in known
+        if is_new and group != RESIDUAL and new[group] > 0:
+            new[group] -= 1
+            added[parameter.group, parameter.effects[0]] = parameter.name
+    linked = {key: {key} for key in added}
+    for parameter in large.parameters:
+        pair = {(parameter.group, effect) for effect in parameter.effects}
+        for key in pair if pair <= added.keys() else ():
+            linked[key] |= pair
+    # Where only some of the correlations are free, they count as tested inside their range.
+    whole = (
+        block if all(linked[member] == block for member in block) else {key}
+        for key, block in linked.items()
+    )
+    blocks = [sorted(added[key] for key in block) for block in dict.fromkeys(map(frozenset, whole))]
+    shapes = FAMILIES[specs[1].family].parameters if specs[0].family != specs[1].family else ()
+    return blocks + [[name] for name in shapes]
+
+
+def _effect_counts(spec: ModelSpec, design: Design) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for term in (*design.random, *design.scale_random):
+        size = len(term.effects.names) * len(category_prefixes(spec, design))
+        counts[normalise(term.group.name)] += size
+    return counts
 
 
 def mixture_weights(blocks: Sequence[int]) -> Floats:
@@ -27,7 +94,7 @@ def mixture_weights(blocks: Sequence[int]) -> Floats:
     return weights
 
 
-def weights_from_design(design: Design) -> Floats | None:
+def _weights_from_design(design: Design) -> Floats | None:
     """The weights (df + 1, sets) against a regression, from each data set's information.
 
     They have a closed form for two or three variances, and for a pair with their covariance.
@@ -86,17 +153,6 @@ def _cone_shares(information: Floats) -> tuple[Floats, Floats]:
     return np.nan_to_num(none, nan=usual), np.nan_to_num(every, nan=usual)
 
 
-def mixture_p(statistic: Floats, free: int, weights: Floats) -> Floats:
-    """The upper tail, where `free` further parameters are tested inside their range.
-
-    `weights` has shape (df + 1,) or (df + 1, sets).
-    """
-    from scipy.special import chdtrc
-
-    tail = sum(weight * chdtrc(df, statistic) for df, weight in enumerate(weights, free) if df)
-    return np.where(statistic < ZERO, 1.0, tail)
-
-
 @cache
 def _block_weights(size: int) -> Floats:
     """For a whole covariance matrix: the intrinsic volumes of the semidefinite cone."""
@@ -113,9 +169,6 @@ def _block_weights(size: int) -> Floats:
 
 def simulated_weights(size: int) -> Floats:
     """Match a mixture to the squared length of a symmetric normal matrix's semidefinite part."""
-    from scipy.optimize import nnls
-    from scipy.special import betainc
-
     dimension = size * (size + 1) // 2
     noise = np.random.default_rng(0).standard_normal((DRAWS // size, size, size))
     roots = np.linalg.eigvalsh(noise + noise.mT)
@@ -123,9 +176,9 @@ def simulated_weights(size: int) -> Floats:
     share = (np.maximum(roots, 0) ** 2).sum(axis=1) / (roots**2).sum(axis=1)
     share = np.sort(np.concatenate([share, 1 - share]))
     grid, df = np.linspace(1e-9, 1 - 1e-9, 400), np.arange(dimension + 1)
-    curves = betainc(df / 2, (dimension - df) / 2, grid[:, None])
+    curves = scipy.special.betainc(df / 2, (dimension - df) / 2, grid[:, None])
     seen = np.searchsorted(share, grid) / len(share)
     # The weights on even df sum to a half, as do those on odd df.
     parities = len(grid) * np.array([df % 2, 1 - df % 2])
     wanted = np.append(seen, [len(grid) / 2] * 2)
-    return nnls(np.vstack([curves, parities]), wanted, maxiter=10_000)[0]
+    return scipy.optimize.nnls(np.vstack([curves, parities]), wanted, maxiter=10_000)[0]

@@ -1,17 +1,14 @@
-"""Whether one model is a special case of another, and which variances the other adds."""
-
-from collections import Counter
+"""Whether one model is a special case of another."""
 
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
+from simstudy.infer.tests.spec import Designs, Models
 from simstudy.model.design import Design, Matrix, RandomTerm, shared_rows
 from simstudy.model.families import FAMILIES
-from simstudy.model.naming import category_prefixes
-from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import normalise
-from simstudy.model.structures import RESIDUAL, STRUCTURES
+from simstudy.model.structures import STRUCTURES
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.blocks import block_of_row, bounds_of
 
@@ -33,26 +30,31 @@ def structure_holds(larger: str, smaller: str) -> bool:
     return wide.pattern in (narrow.pattern, "free", *WIDER_PATTERNS.get(narrow.pattern, ()))
 
 
-class Nesting:
-    """Two models with their designs on trial data. Columns are compared by their spans."""
+def lacking(small: str, large: str, models: Models, designs: Designs) -> str | None:
+    """What the model `small` has that `large` cannot give, if anything."""
+    return _Nesting([models[small], models[large]], [designs[small], designs[large]]).lacking()
+
+
+class _Nesting:
+    """Two models with their designs on sample data. Columns are compared by their spans."""
 
     def __init__(self, specs: list[ModelSpec], designs: list[Design]) -> None:
         self.specs, self.designs = specs, designs
         self.places = shared_rows(*designs)
 
     def lacking(self) -> str | None:
-        """What the first model has that the second cannot give, if anything."""
         (small_spec, large_spec), (small, large) = self.specs, self.designs
         if small_spec.family not in (large_spec.family, FAMILIES[large_spec.family].special_case):
             return f"the {small_spec.family} family"
-        if small_spec.family == "ordinal" and small.categories != large.categories:
+        if FAMILIES[small_spec.family].has_thresholds and small.categories != large.categories:
             return "the same order of categories"
         if small_spec.weights != large_spec.weights:
             return "the same weights"
         for key in ("location", "between", "scale_between"):
             # These matrices leave out an intercept that the model has all the same.
-            hidden = key != "location" or large_spec.family == "ordinal"
-            if name := self._outside(getattr(small, key), getattr(large, key), hidden):
+            hidden = key != "location" or FAMILIES[large_spec.family].has_thresholds
+            narrow, wide = getattr(small, key), getattr(large, key)
+            if narrow and (name := self._outside(narrow, wide, hidden)):
                 return f"the {key} term '{name}'"
         if not self._holds_offset():
             return "the same offset"
@@ -77,12 +79,12 @@ class Nesting:
         factor = orthonormal(np.ascontiguousarray(columns), bounds).factor
         return not np.diagonal(factor, axis1=1, axis2=2)[:, len(wide) :].any()
 
-    def _outside(self, narrow: Matrix | None, wide: Matrix | None, hidden: bool) -> str | None:
+    def _outside(self, narrow: Matrix, wide: Matrix | None, hidden: bool) -> str | None:
+        """A term of `narrow` that `wide` cannot give, even with a `hidden` intercept."""
         columns = np.ones((int(hidden), self.designs[1].bounds[-1]))
         columns = np.vstack([columns, wide.values]) if wide else columns
         known = set(map(frozenset, wide.parts)) if wide else set()
-        for name, places in narrow.terms.items() if narrow else ():
-            assert narrow is not None
+        for name, places in narrow.terms.items():
             named = all(frozenset(narrow.parts[place]) in known for place in places)
             if not named and not self._spans(narrow.values[list(places)], columns):
                 return name
@@ -116,17 +118,17 @@ class Nesting:
                 return self._spans(term.effects.values, other.effects.values.sum(0, keepdims=True))
         if term.structure == "iid":
             return set(names) <= {name for other in wider for name in other.effects.names}
-        occasions, (small, large) = (
-            self.designs[1].occasions,
-            (spec.residual_structure for spec in self.specs),
-        )
-        if occasions is None or normalise(occasions.subject.name) != group:
+        return self._residual_holds_term(term)
+
+    def _residual_holds_term(self, term: RandomTerm) -> bool:
+        small, large = (spec.residual_structure for spec in self.specs)
+        occasions = self.designs[1].occasions
+        if occasions is None or normalise(occasions.subject.name) != normalise(term.group.name):
             return False
         if large == "un":
-            return self._spans(
-                term.effects.values, _variance_columns(self.specs[1], self.designs[1])
-            )
-        return names == ("Intercept",) and large in WITH_INTERCEPT.get(small, ())
+            by_occasion = _variance_columns(self.specs[1], self.designs[1])
+            return self._spans(term.effects.values, by_occasion)
+        return term.effects.names == ("Intercept",) and large in WITH_INTERCEPT.get(small, ())
 
 
 def _variance_columns(spec: ModelSpec, design: Design) -> Floats:
@@ -140,38 +142,3 @@ def _variance_columns(spec: ModelSpec, design: Design) -> Floats:
 def _has_cross_correlation(design: Design) -> bool:
     pairs = (p.effects for p in design.parameters if len(p.effects) == 2)
     return any(a.startswith("scale.") != b.startswith("scale.") for a, b in pairs)
-
-
-def boundary_blocks(specs: list[ModelSpec], designs: list[Design]) -> list[list[str]]:
-    """The parameters that the smaller model holds on their boundary, in correlated blocks."""
-    small, large = designs
-    known = {normalise(parameter.name) for parameter in small.parameters}
-    new = _effect_counts(specs[1], large) - _effect_counts(specs[0], small)
-    added = {}
-    for parameter in reversed(large.parameters):
-        group = normalise(parameter.group)
-        is_new = parameter.kind == Kind.VARIANCE and normalise(parameter.name) not in known
-        if is_new and group != RESIDUAL and new[group] > 0:
-            new[group] -= 1
-            added[parameter.group, parameter.effects[0]] = parameter.name
-    linked = {key: {key} for key in added}
-    for parameter in large.parameters:
-        pair = {(parameter.group, effect) for effect in parameter.effects}
-        for key in pair if pair <= added.keys() else ():
-            linked[key] |= pair
-    # Where only some of the correlations are free, they count as tested inside their range.
-    whole = (
-        block if all(linked[member] == block for member in block) else {key}
-        for key, block in linked.items()
-    )
-    blocks = [sorted(added[key] for key in block) for block in dict.fromkeys(map(frozenset, whole))]
-    shapes = FAMILIES[specs[1].family].parameters if specs[0].family != specs[1].family else ()
-    return blocks + [[name] for name in shapes]
-
-
-def _effect_counts(spec: ModelSpec, design: Design) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for term in (*design.random, *design.scale_random):
-        size = len(term.effects.names) * len(category_prefixes(spec, design))
-        counts[normalise(term.group.name)] += size
-    return counts

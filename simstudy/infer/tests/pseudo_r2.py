@@ -1,20 +1,20 @@
 """The pseudo-R-squared: the share of a variance that a larger model's predictors explain."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from simstudy.errors import InputError, located
+from simstudy.errors import InputError
 from simstudy.fit.basis import orthonormal
 from simstudy.generate.draw import draw
-from simstudy.infer.fit_cache import Fitter
+from simstudy.generate.spec import DataSpec
+from simstudy.infer.fit_cache import FitCache
 from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import Outcome
-from simstudy.infer.tests.comparison import require_same_outcome, require_two
+from simstudy.infer.tests.likelihood_ratio import require_same_outcome, require_two
 from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth
-from simstudy.model.build import build_design
 from simstudy.model.constants import constant
 from simstudy.model.design import Design, RandomTerm
 from simstudy.model.grouping import batch_codes
@@ -44,46 +44,38 @@ def pseudo_r2(name: str, small: Fitted, large: Fitted) -> Floats:
     return 1 - after / np.where(before > 0, before, np.nan)
 
 
-@dataclass(frozen=True)
 class PseudoRSquared(TestSpec):
     """An estimate with a truth, and no test."""
 
-    variance: str
-    stated: float | None
+    KEYS = ("pseudo_r2", "compare", "truth")
+    FAULT = "the smaller model's variance is 0, so there is nothing to explain"
 
-    OPTIONS = ("compare", "truth")
-
-    @classmethod
-    def parse(
-        cls, name: str, chosen: tuple[str, ...], keys: dict[str, Any], models: Models
-    ) -> Self:
-        require_two(chosen)
-        require_same_outcome(chosen, models)
-        stated = read(keys, "truth", lambda source: constant(source, {}))
-        return cls(name, chosen, str(keys["pseudo_r2"]), stated)
+    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
+        super().__init__(name, keys, models)
+        require_two(self.models)
+        require_same_outcome(self.models, models)
+        self.stated = read(keys, "truth", lambda source: constant(source, {}))
 
     def content(self) -> dict[str, Any]:
+        """Another truth needs no new fits."""
         return super().content() | {"stated": None}
 
     def check(self, models: Models, designs: Designs) -> None:
-        with located("pseudo_r2"):
-            for model in self.models:
-                variance_named(self.variance, designs[model])
-                if models[model].between or models[model].scale_between:
-                    raise InputError(f"'{model}' has variances that differ from unit to unit")
+        for model in self.models:
+            variance_named(self.target, designs[model])
+            if models[model].between or models[model].scale_between:
+                raise InputError(f"'{model}' has variances that differ from unit to unit")
 
-    def run(self, fitter: Fitter, alpha: float) -> Outcome:
-        pair = fitter.on_same_rows(self.models)
-        endings = [fitted.fits.ending for fitted in pair]
-        fault = "the smaller model's variance is 0, so there is nothing to explain"
-        return self.outcome(endings, fault, estimate=pseudo_r2(self.variance, *pair))
+    def run(self, cache: FitCache, alpha: float) -> Outcome:
+        pair = cache.on_same_rows(self.models)
+        return self.outcome(pair, estimate=pseudo_r2(self.target, *pair))
 
     def truth(self, known: Known) -> Truth:
         """The added predictors' variance at that level, as a share of it plus what they leave."""
         if self.stated is not None:
             return self.stated, None
         design, spec = known.designs[self.model], known.models[self.model]
-        variance = variance_named(self.variance, design)
+        variance = variance_named(self.target, design)
         key, prefix = ("scale", "scale.") if "scale." in variance.effects[0] else ("location", "")
         truths = known.truths[self.model]
         weights = [truths.get(prefix + name) for name in getattr(design, key).names]
@@ -92,7 +84,7 @@ class PseudoRSquared(TestSpec):
         simple &= not spec.weights and all(term.structure == "un" for term in design.random)
         if known.data is None or left is None or None in weights or not simple:
             return None, None
-        small, large = _large_designs(known, self.models)
+        small, large = _large_designs(known.data, known, self.models)
         added = _unexplained(
             np.array(weights) @ getattr(large, key).values, getattr(small, key).values
         )
@@ -101,15 +93,13 @@ class PseudoRSquared(TestSpec):
         return explained / (explained + left) if explained + left > 0 else None, None
 
 
-def _large_designs(known: Known, names: tuple[str, ...]) -> list[Design]:
-    design, rows = known.designs[names[1]], known.data.expected_rows
-    groups = [term.group.counts.mean() for term in (*design.random, *design.scale_random)]
-    sets = math.ceil(min(UNITS / max(min(groups, default=rows), 1), MOST_ROWS / rows))
-    batch = draw(known.data, 0, range(sets))
-    large = build_design(known.models[names[1]], batch)
-    keep = np.zeros(batch.n_rows, np.bool_)
-    keep[large.kept] = True
-    return [build_design(known.models[names[0]], batch, keep), large]
+def _large_designs(data: DataSpec, known: Known, names: Sequence[str]) -> list[Design]:
+    """Both models' designs on the rows that they share, in enough data sets to know the moments."""
+    units = min((g.counts.mean() for g in known.designs[names[1]].groupings), default=np.inf)
+    rows = data.expected_rows
+    sets = math.ceil(min(UNITS / max(min(units, rows), 1), MOST_ROWS / rows))
+    cache = FitCache(draw(data, 0, range(sets)), known.models)
+    return [cache.design(name, cache.lacking_rows_of(name, names)) for name in names]
 
 
 def _unexplained(values: Floats, columns: Floats) -> Floats:

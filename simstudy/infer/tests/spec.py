@@ -1,57 +1,59 @@
 """What all entries of `tests` share. Each kind of entry is a subclass of `TestSpec`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from simstudy.fit.result import ENDINGS, STATUS_OF_ENDING, Ending
-from simstudy.infer.fit_cache import Fitter
-from simstudy.infer.outcome import FAILED, MEASURES, NOT_CONVERGED, Outcome
+from simstudy.errors import InputError, located, unknown
+from simstudy.fit.result import STATUS_OF_ENDING, Ending
+from simstudy.generate.spec import DataSpec
+from simstudy.infer.fit_cache import FitCache
+from simstudy.infer.fitted import Fitted
+from simstudy.infer.outcome import FAILED, MEASURES, Outcome, outcome_of
 from simstudy.model.design import Design
 from simstudy.model.spec import ModelSpec
-from simstudy.numeric.arrays import Bools, Floats, Ints
+from simstudy.numeric.arrays import Floats
 
 Models = Mapping[str, ModelSpec]
 Designs = Mapping[str, Design]
-# The true value, and whether the null hypothesis holds.
+# The true value, and whether the null hypothesis holds. None is unknown.
 Truth = tuple[float | None, bool | None]
-REASONS = tuple(ENDINGS[ending][1] for ending in Ending)
 
 
 class Known(NamedTuple):
-    """What is true of a cell: each model's parameters, and the `DataSpec` that draws it."""
+    """What is true of a cell: each model's parameters, and how its data are drawn."""
 
     models: Models
     designs: Designs
     truths: Mapping[str, Mapping[str, float | None]]
-    data: Any
+    # None for a user's own generator.
+    data: DataSpec | None
 
 
-@dataclass(frozen=True)
 class TestSpec:
-    name: str
-    models: tuple[str, ...]
+    """An entry as it was read. A subclass reads its further keys in `__init__`."""
 
     __test__ = False
-    # The keys that the entry may have, beside the one that tells its kind.
-    OPTIONS: ClassVar[tuple[str, ...]] = ()
+    # The key that tells the kind, then the others that the entry may have.
+    KEYS: ClassVar[tuple[str, ...]]
+    # Why the test fails where its fits are usable and it has no result.
+    FAULT: ClassVar[str]
 
-    @classmethod
-    def parse(
-        cls, name: str, chosen: tuple[str, ...], keys: dict[str, Any], models: Models
-    ) -> Self:
-        raise NotImplementedError
-
-    def run(self, fitter: Fitter, alpha: float) -> Outcome:
-        raise NotImplementedError
+    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
+        self.name = name
+        self.models = _compared(keys, models) if "compare" in self.KEYS else _tested(keys, models)
+        # What the first key names, such as a term or a parameter.
+        self.target = str(keys[self.KEYS[0]])
 
     def check(self, models: Models, designs: Designs) -> None:
-        """Refuse what only a trial data set's designs can show to be wrong."""
+        """Refuse what only a sample data set's designs can show to be wrong."""
 
     def truth(self, known: Known) -> Truth:
-        return None, None
+        raise NotImplementedError
+
+    def run(self, cache: FitCache, alpha: float) -> Outcome:
+        raise NotImplementedError
 
     def needs_refit(self, models: Models) -> bool:
         """Whether its intervals at another alpha take a new fit."""
@@ -67,38 +69,54 @@ class TestSpec:
         return (self.name,)
 
     def content(self) -> dict[str, Any]:
-        return {"kind": type(self).__name__, **asdict(self)}
+        """All that decides its results."""
+        return {"kind": self.KEYS[0], **vars(self)}
 
-    def outcome(
-        self, endings: Sequence[Ints], fault: str, faulty: Bools | None = None, **given: Floats
-    ) -> Outcome:
-        """Take the worst of the fits' endings. Usable fits that give no result fail by `fault`."""
-        shape = (len(endings[0]), len(self.terms))
-        measures: dict[str, Any] = {name: np.full(shape, np.nan) for name in MEASURES}
+    def outcome(self, used: Sequence[Fitted], **given: Floats) -> Outcome:
+        """The given measures, with the worst ending of the fits that they come from."""
+        count = len(given["estimate"])
+        measures = {name: np.full((count, len(self.terms)), np.nan) for name in MEASURES}
         for name, values in given.items():
-            measures[name][:] = values.reshape(len(values), -1)
-        ending = endings[0]
-        for other in endings[1:]:
-            ending = np.where(STATUS_OF_ENDING[other] > STATUS_OF_ENDING[ending], other, ending)
-        if faulty is None:
-            faulty = np.isnan(measures["p" if "p" in given else "estimate"][:, 0])
-        ended = statuses(ending, fault, faulty)
+            measures[name][:] = values.reshape(count, -1)
+        ending = np.full(count, Ending.CONVERGED.value)
+        for fitted in used:
+            worse = STATUS_OF_ENDING[fitted.fits.ending] > STATUS_OF_ENDING[ending]
+            ending[worse] = fitted.fits.ending[worse]
+        empty = np.isnan(measures["p" if "p" in given else "estimate"][:, 0])
+        found = outcome_of(self.terms, measures, np.full(count, np.nan), ending, empty, self.FAULT)
         for values in measures.values():
-            values[ended["status"] == FAILED] = np.nan
-        return Outcome(self.terms, **measures, loglik=np.full(len(ending), np.nan), **ended)
+            values[found.status == FAILED] = np.nan
+        return found
 
 
-def statuses(ending: Ints, fault: str, faulty: Bools) -> dict[str, Any]:
-    """An outcome's `status`, `reason` and `reasons`."""
-    status, reason = STATUS_OF_ENDING[ending], ending.astype(np.int32)
-    if faulty.any():
-        faulty = faulty & (status < NOT_CONVERGED)
-        status[faulty], reason[faulty] = FAILED, len(REASONS)
-    return {"status": status, "reason": reason, "reasons": (*REASONS, fault)}
-
-
-def all_zero(values: Sequence[float | None]) -> bool | None:
-    """Whether these true values are all 0, as far as those that are known can tell."""
-    if any(values):
+def all_hold(verdicts: Iterable[bool | None]) -> bool | None:
+    """False if any is false; otherwise unknown if any is unknown."""
+    found = set(verdicts)
+    if False in found:
         return False
-    return None if None in values else True
+    return None if None in found else True
+
+
+def all_zero(truths: Iterable[float | None]) -> bool | None:
+    return all_hold(None if truth is None else truth == 0 for truth in truths)
+
+
+def _compared(keys: Mapping[str, Any], models: Models) -> tuple[str, ...]:
+    names = keys.get("compare")
+    with located("compare"):
+        if not isinstance(names, list | tuple) or len(set(map(str, names))) < max(len(names), 2):
+            raise InputError(f"expected different models, as in [smaller, larger], not {names!r}")
+        return tuple(_model_name(name, models) for name in names)
+
+
+def _tested(keys: Mapping[str, Any], models: Models) -> tuple[str, ...]:
+    with located("model"):
+        if "model" not in keys and len(models) != 1:
+            raise InputError(f"say which model is tested: {', '.join(models)}")
+        return (_model_name(keys.get("model", next(iter(models), None)), models),)
+
+
+def _model_name(name: object, models: Models) -> str:
+    if str(name) not in models:
+        raise unknown("model", name, models)
+    return str(name)

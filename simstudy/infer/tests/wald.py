@@ -1,124 +1,54 @@
-"""Entries that test one model's parameters by their standard errors."""
+"""Wald's tests, which set estimates against their standard errors: t, F and Z."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from simstudy.errors import InputError, located
-from simstudy.infer.analyse import NO_TEST
-from simstudy.infer.fit_cache import Fitter
-from simstudy.infer.fitted import Fitted
+from simstudy.infer.fit_cache import FitCache
+from simstudy.infer.fitted import COEFFICIENTS, Fitted
 from simstudy.infer.outcome import Outcome
-from simstudy.infer.terms import match_term
-from simstudy.infer.tests.hypotheses import contrast_rows, effect_rows, effects, parse_contrast
+from simstudy.infer.tests.contrasts import Hypothesis, contrast_hypothesis, parse_contrast
 from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth, all_zero
-from simstudy.infer.uncertainty.intervals import limits
+from simstudy.infer.tests.tails import FTest, f_test
+from simstudy.infer.tests.type_three import effect_hypothesis
+from simstudy.infer.uncertainty.intervals import credible, limits
 from simstudy.model.design import Design
 from simstudy.model.parameters import Kind
-from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import match_name
 from simstudy.numeric.arrays import Floats
+from simstudy.numeric.linalg import inverses
 from simstudy.numeric.student import two_sided_p
 
-
-def true_values(rows: Floats, null: Floats | float, model: str, known: Known) -> list[float | None]:
-    """Each row's true value less its null, which is exactly 0 where only rounding keeps it off."""
-    names = (parameter.name for parameter in known.designs[model].parameters)
-    truths = np.array([known.truths[model].get(name) for name in names], np.float64)
-    products = np.where(rows == 0, 0, rows * truths)
-    values = products.sum(axis=1) - null
-    values[np.abs(values) <= 1e-12 * np.abs(products).sum(axis=1)] = 0
-    return [None if np.isnan(value) else value for value in values.tolist()]
+NO_TEST = "the data leave a coefficient without a standard error or without degrees of freedom"
 
 
-def contrast_measures(fitted: Fitted, rows: Floats, null: Any, alpha: float) -> dict[str, Floats]:
+def parameter_tests(fitted: Fitted, alpha: float) -> dict[str, Floats]:
+    """The six measures of each parameter: (sets, parameters)."""
+    se = np.sqrt(fitted.covariance.diagonal(axis1=1, axis2=2))
+    measures = {"estimate": fitted.fits.estimate, "se": se, "df": fitted.df}
+    return measures | _judged(fitted, fitted.names, fitted.fits.draws, alpha, **measures)
+
+
+def row_tests(fitted: Fitted, hypothesis: Hypothesis, alpha: float) -> dict[str, Floats]:
     """The six measures of each row less its null: (sets, rows)."""
-    estimate, se, df = fitted.contrast(rows)
-    estimate = estimate - null
-    se = np.where(np.isnan(df), np.nan, se)
-    lower, upper = limits(fitted.spec, [""] * len(rows), estimate, se, df, alpha)
-    p = two_sided_p(estimate / se, df)
-    if (draws := fitted.fits.draws) is not None:
-        from simstudy.infer.uncertainty.posterior import credible
-
-        sums = sum(draws[..., [j]] * rows[:, j] for j in np.flatnonzero(rows.any(axis=0)))
-        lower, upper, p = credible(sums - null, alpha)
-    return {"estimate": estimate, "se": se, "df": df, "lower": lower, "upper": upper, "p": p}
+    rows, draws = hypothesis.rows, fitted.fits.draws
+    estimate, covariance = _combined(fitted, hypothesis)
+    df = fitted.row_df(rows)
+    se = np.where(np.isnan(df), np.nan, np.sqrt(covariance.diagonal(axis1=1, axis2=2)))
+    if draws is not None:
+        draws = (draws.take(hypothesis.used, axis=3) @ rows[:, hypothesis.used].T) - hypothesis.null
+    measures = {"estimate": estimate, "se": se, "df": df}
+    return measures | _judged(fitted, [""] * len(rows), draws, alpha, **measures)
 
 
-@dataclass(frozen=True)
-class Contrast(TestSpec):
-    """One row gives an estimate and its interval. Several give F and its denominator df."""
-
-    rows: tuple[tuple[tuple[str, float], ...], ...]
-
-    OPTIONS = ("model",)
-
-    @classmethod
-    def parse(
-        cls, name: str, chosen: tuple[str, ...], keys: dict[str, Any], models: Models
-    ) -> Self:
-        given = keys["contrast"]
-        texts = given.split(";") if isinstance(given, str) else given
-        with located("contrast"):
-            texts = texts if isinstance(texts, list | tuple) and texts else [given]
-            return cls(name, chosen, tuple(map(parse_contrast, texts)))
-
-    def needs_refit(self, models: Models) -> bool:
-        return models[self.model].method == "mcmc"
-
-    def check(self, models: Models, designs: Designs) -> None:
-        with located("contrast"):
-            contrast_rows(self.rows, designs[self.model])
-
-    def truth(self, known: Known) -> Truth:
-        values = true_values(
-            *contrast_rows(self.rows, known.designs[self.model]), self.model, known
-        )
-        return values[0] if len(values) == 1 else None, all_zero(values)
-
-    def run(self, fitter: Fitter, alpha: float) -> Outcome:
-        fitted = fitter.fitted(self.model)
-        rows, null = contrast_rows(self.rows, fitted.design)
-        if len(rows) == 1:
-            measures = contrast_measures(fitted, rows, null, alpha)
-        else:
-            test = fitted.joint(rows, null)
-            measures = {"estimate": test.statistic, "df": test.den_df, "p": test.p}
-        return self.outcome([fitted.fits.ending], NO_TEST, None, **measures)
-
-
-@dataclass(frozen=True)
-class Effect(TestSpec):
-    """The Type III test of a term: F and its denominator df."""
-
-    term: str
-
-    OPTIONS = ("model",)
-
-    @classmethod
-    def parse(
-        cls, name: str, chosen: tuple[str, ...], keys: dict[str, Any], models: Models
-    ) -> Self:
-        return cls(name, chosen, str(keys["effect"]))
-
-    def _rows(self, spec: ModelSpec, design: Design) -> tuple[Floats, list[int]]:
-        with located("effect"):
-            return effect_rows(match_term(self.term, list(effects(spec, design))), spec, design)
-
-    def check(self, models: Models, designs: Designs) -> None:
-        self._rows(models[self.model], designs[self.model])
-
-    def truth(self, known: Known) -> Truth:
-        rows, _ = self._rows(known.models[self.model], known.designs[self.model])
-        return None, all_zero(true_values(rows, 0.0, self.model, known))
-
-    def run(self, fitter: Fitter, alpha: float) -> Outcome:
-        fitted = fitter.fitted(self.model)
-        rows, columns = self._rows(fitted.spec, fitted.design)
-        statistic, _, den_df, p = fitted.joint(rows, columns=columns)
-        return self.outcome([fitted.fits.ending], NO_TEST, estimate=statistic, df=den_df, p=p)
+def joint_test(fitted: Fitted, hypothesis: Hypothesis) -> FTest:
+    """The F test of all the rows together."""
+    estimate, covariance = _combined(fitted, hypothesis)
+    chi_square = (estimate[:, None, :] @ inverses(covariance) @ estimate[:, :, None])[:, 0, 0]
+    den_df, scale = fitted.joint_df(hypothesis.rows, hypothesis.own or hypothesis.used)
+    return f_test(scale * chi_square / len(hypothesis.rows), len(hypothesis.rows), den_df)
 
 
 def wald_z(fitted: Fitted, column: int) -> tuple[Floats, Floats]:
@@ -128,37 +58,123 @@ def wald_z(fitted: Fitted, column: int) -> tuple[Floats, Floats]:
     return z, two_sided_p(z, np.inf) * sides / 2
 
 
-@dataclass(frozen=True)
+def _judged(
+    fitted: Fitted,
+    terms: Sequence[str],
+    draws: Floats | None,
+    alpha: float,
+    estimate: Floats,
+    se: Floats,
+    df: Floats,
+) -> dict[str, Floats]:
+    """The interval and the p-value, from posterior draws if there are any."""
+    if draws is None:
+        lower, upper = limits(fitted.spec, terms, estimate, se, df, alpha)
+        return {"lower": lower, "upper": upper, "p": two_sided_p(estimate / se, df)}
+    lower, upper, p = credible(draws, alpha)
+    return {"lower": lower, "upper": upper, "p": np.where(np.isnan(df), np.nan, p)}
+
+
+def _combined(fitted: Fitted, hypothesis: Hypothesis) -> tuple[Floats, Floats]:
+    """Each row's estimate less its null, and the rows' covariance."""
+    # Leaving out unused parameters keeps out the NaN of a correlation on the boundary.
+    used = hypothesis.used
+    rows = hypothesis.rows.take(used, axis=1)
+    estimate = (rows @ fitted.fits.estimate.take(used, axis=1)[..., None])[..., 0]
+    covariance = fitted.covariance.take(used, axis=1).take(used, axis=2)
+    return estimate - hypothesis.null, rows @ covariance @ rows.T
+
+
+def true_values(hypothesis: Hypothesis, model: str, known: Known) -> list[float | None]:
+    """Each row's true value less its null, which is exactly 0 where only rounding keeps it off."""
+    names = (parameter.name for parameter in known.designs[model].parameters)
+    truths = np.array([known.truths[model].get(name) for name in names], np.float64)
+    products = np.where(hypothesis.rows == 0, 0, hypothesis.rows * truths)
+    values = products.sum(axis=1) - hypothesis.null
+    values[np.abs(values) <= 1e-12 * np.abs(products).sum(axis=1)] = 0
+    return [None if np.isnan(value) else value for value in values.tolist()]
+
+
+def effect_truth(effect: str, model: str, known: Known) -> Truth:
+    hypothesis = effect_hypothesis(effect, known.models[model], known.designs[model])
+    return None, all_zero(true_values(hypothesis, model, known))
+
+
+class Contrast(TestSpec):
+    """One row gives an estimate and its interval. Several give F and its denominator df."""
+
+    KEYS = ("contrast", "model")
+    FAULT = NO_TEST
+
+    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
+        super().__init__(name, keys, models)
+        given = keys["contrast"]
+        texts = given if isinstance(given, list | tuple) and given else [given]
+        with located("contrast"):
+            texts = given.split(";") if isinstance(given, str) else texts
+            self.sums = [parse_contrast(text) for text in texts]
+
+    def content(self) -> dict[str, Any]:
+        """The sums count, not how they were written."""
+        return super().content() | {"target": None}
+
+    def needs_refit(self, models: Models) -> bool:
+        return models[self.model].method == "mcmc"
+
+    def check(self, models: Models, designs: Designs) -> None:
+        contrast_hypothesis(self.sums, designs[self.model])
+
+    def truth(self, known: Known) -> Truth:
+        hypothesis = contrast_hypothesis(self.sums, known.designs[self.model])
+        values = true_values(hypothesis, self.model, known)
+        return values[0] if len(values) == 1 else None, all_zero(values)
+
+    def run(self, cache: FitCache, alpha: float) -> Outcome:
+        fitted = cache.fitted(self.model)
+        hypothesis = contrast_hypothesis(self.sums, fitted.design)
+        if len(hypothesis.rows) == 1:
+            return self.outcome([fitted], **row_tests(fitted, hypothesis, alpha))
+        return self.outcome([fitted], **joint_test(fitted, hypothesis).measures)
+
+
+class Effect(TestSpec):
+    """The Type III test of a term: F and its denominator df."""
+
+    KEYS = ("effect", "model")
+    FAULT = NO_TEST
+
+    def check(self, models: Models, designs: Designs) -> None:
+        effect_hypothesis(self.target, models[self.model], designs[self.model])
+
+    def truth(self, known: Known) -> Truth:
+        return effect_truth(self.target, self.model, known)
+
+    def run(self, cache: FitCache, alpha: float) -> Outcome:
+        fitted = cache.fitted(self.model)
+        hypothesis = effect_hypothesis(self.target, fitted.spec, fitted.design)
+        return self.outcome([fitted], **joint_test(fitted, hypothesis).measures)
+
+
 class WaldZ(TestSpec):
     """The test that a variance or a correlation is 0. The estimate is Z."""
 
-    parameter: str
-
-    OPTIONS = ("model",)
-
-    @classmethod
-    def parse(
-        cls, name: str, chosen: tuple[str, ...], keys: dict[str, Any], models: Models
-    ) -> Self:
-        if models[chosen[0]].method == "mcmc":
-            raise InputError("wald_z needs a fit by likelihood: compare models by dic or waic")
-        return cls(name, chosen, str(keys["wald_z"]))
-
-    def _name(self, design: Design) -> str:
-        kinds = (Kind.VARIANCE, Kind.CORRELATION, Kind.POSITIVE)
-        with located("wald_z"):
-            return match_name(
-                self.parameter, (p.name for p in design.parameters if p.kind in kinds)
-            )
+    KEYS = ("wald_z", "model")
+    FAULT = "the parameter has no estimate or no standard error on this boundary"
 
     def check(self, models: Models, designs: Designs) -> None:
-        self._name(designs[self.model])
+        if models[self.model].method == "mcmc":
+            raise InputError("it needs a fit by likelihood: compare models by dic or waic")
+        self._parameter(designs[self.model])
 
     def truth(self, known: Known) -> Truth:
-        return None, all_zero([known.truths[self.model].get(self._name(known.designs[self.model]))])
+        name = self._parameter(known.designs[self.model])
+        return None, all_zero([known.truths[self.model].get(name)])
 
-    def run(self, fitter: Fitter, alpha: float) -> Outcome:
-        fitted = fitter.fitted(self.model)
-        z, p = wald_z(fitted, fitted.names.index(self._name(fitted.design)))
-        fault = "the parameter has no estimate or no standard error on this boundary"
-        return self.outcome([fitted.fits.ending], fault, estimate=z, p=p)
+    def run(self, cache: FitCache, alpha: float) -> Outcome:
+        fitted = cache.fitted(self.model)
+        z, p = wald_z(fitted, fitted.names.index(self._parameter(fitted.design)))
+        return self.outcome([fitted], estimate=z, p=p)
+
+    def _parameter(self, design: Design) -> str:
+        valid = (p.name for p in design.parameters if p.kind not in COEFFICIENTS)
+        return match_name(self.target, valid)

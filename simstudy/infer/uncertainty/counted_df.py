@@ -3,7 +3,7 @@
 import numpy as np
 
 from simstudy.fit.basis import DEPENDENT, orthonormal
-from simstudy.infer.terms import inside, term_variables, varies_within
+from simstudy.infer.terms import term_variables, varies_within
 from simstudy.model.design import Design, Grouping, Matrix, RandomTerm
 from simstudy.model.grouping import batch_codes, first_rows, is_inside
 from simstudy.model.spec import ModelSpec
@@ -11,10 +11,10 @@ from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_of_row, block_sums, bounds_of, unit_rows
 
 
-def coefficient_df(spec: ModelSpec, design: Design, size: int) -> Floats:
+def counted_df(spec: ModelSpec, design: Design, size: int) -> Floats:
     """For the `size` location coefficients, broadcasting to (sets, size); NaN for none left."""
     df = (design.bounds[1:] - design.bounds[:-1])[:, None] - float(size)
-    if spec.df != "residual":
+    if spec.df in ("containment", "between_within"):
         count = _containment if spec.df == "containment" else _between_within
         df = np.tile(count(spec, design), size // max(len(design.location.names), 1))
     return np.where(df > 0, df, np.nan)
@@ -34,7 +34,8 @@ def _between_within(spec: ModelSpec, design: Design) -> Floats:
         constant = ~varies_within(matrix.values, group, bounds)
         for columns in matrix.terms.values():
             constant[:, columns] = constant[:, columns].all(axis=1, keepdims=True)
-        above = sum(np.where(inside(group, outer, bounds), own, 0) for outer, own in levels)
+        # The df already given to each grouping that this one lies inside.
+        above = sum(own * ~varies_within(outer.codes, group, bounds) for outer, own in levels)
         levels.append((group, group.counts - constant.sum(axis=1) - above))
         df = np.where(constant & np.isnan(df), levels[-1][1][:, None], df)
         left -= levels[-1][1]
@@ -51,13 +52,13 @@ def _containment(spec: ModelSpec, design: Design) -> Floats:
     included: list[RandomTerm] = []
     rank = np.full(len(design), len(matrix.names))
     for term in design.random:
-        for columns in term.effects.terms.values():
+        for effect, columns in term.effects.terms.items():
             values = term.effects.values[list(columns)]
             included.append(RandomTerm(term.group, Matrix((), values, {})))
             before, rank = rank, _joint_rank(design, included)
-            holds = term_variables(term.effects, columns)
-            for fixed in matrix.terms.values():
-                wanted = term_variables(matrix, fixed)
+            holds = term_variables(term.effects, effect)
+            for name, fixed in matrix.terms.items():
+                wanted = term_variables(matrix, name)
                 # A random slope does not contain the intercept.
                 if wanted <= holds | set(term.group.name.split(":")) and (wanted or not holds):
                     df[:, fixed] = np.minimum(df[:, fixed], (rank - before)[:, None])

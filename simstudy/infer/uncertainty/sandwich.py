@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from simstudy.fit.result import Fits
-from simstudy.infer.whitening import unit_basis, whitened
+from simstudy.infer.whitening import EXACT, unit_basis, whitened
 from simstudy.model.design import Design
 from simstudy.model.grouping import batch_codes
 from simstudy.model.spec import ModelSpec
@@ -22,9 +22,6 @@ from simstudy.numeric.blocks import (
     unit_rows,
 )
 from simstudy.numeric.linalg import inverses, lower_inverses
-
-# Nearer than this to 1, a leverage is 1: the model fits that direction exactly.
-EXACT = 1e-10
 
 
 class Sandwich:

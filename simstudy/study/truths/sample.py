@@ -11,7 +11,8 @@ from simstudy.generate.draw import checked_sample, complete_sample
 from simstudy.generate.scope import DRAWS
 from simstudy.generate.spec import DataSpec
 from simstudy.infer.analyse import check_model
-from simstudy.infer.tests.kinds import check_test, truth_of
+from simstudy.infer.tests.kinds import check_test
+from simstudy.infer.tests.spec import Known
 from simstudy.model.build import build_design
 from simstudy.model.constants import constant
 from simstudy.model.design import Design, shared_rows
@@ -97,7 +98,7 @@ class SampleCheck:
         drawn = data if isinstance(data, DataSpec) else None
         for name, test in self.analysis.tests.items():
             with located("tests", name):
-                truth = Truth(*truth_of(test, self.built_in, self.designs, values, drawn))
+                truth = Truth(*test.truth(Known(self.built_in, self.designs, values, drawn)))
             truths[name] = dict.fromkeys(test.terms, truth)
         return truths
 

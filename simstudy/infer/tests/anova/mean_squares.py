@@ -9,8 +9,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from simstudy.errors import InputError
-from simstudy.infer.fitted import FTest, f_test
 from simstudy.infer.terms import term_variables
+from simstudy.infer.tests.tails import FTest, f_test
 from simstudy.model.design import Design, Grouping
 from simstudy.model.grouping import batch_codes
 from simstudy.model.sorting import number_units
@@ -91,8 +91,8 @@ def _partitions(design: Design) -> list[Grouping]:
     matrix, rows = design.location, np.arange(design.bounds[-1])
     ranks = [np.unique(column, return_inverse=True)[1] for column in matrix.values]
     parts = [grouping("Intercept", [rows * 0])]
-    for name, columns in matrix.terms.items():
-        if variables := term_variables(matrix, columns):
+    for name in matrix.terms:
+        if variables := term_variables(matrix, name):
             margins = (j for j, own in enumerate(matrix.parts) if set(dict(own)) <= variables)
             parts.append(grouping(name, [ranks[j] for j in margins]))
     residual = grouping("residual", [rows - design.bounds[block_of_row(design.bounds)]])

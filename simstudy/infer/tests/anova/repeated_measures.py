@@ -8,9 +8,9 @@ import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.fit.basis import orthonormal
-from simstudy.infer.fitted import FTest, f_test
 from simstudy.infer.terms import term_variables, varies_within
-from simstudy.infer.tests.hypotheses import orthonormal_contrasts, type_three
+from simstudy.infer.tests.tails import FTest, chi_square_p, f_test
+from simstudy.infer.tests.type_three import orthonormal_contrasts, type_three
 from simstudy.model.design import Design, Matrix
 from simstudy.model.grouping import batch_codes, first_rows
 from simstudy.numeric.arrays import Bools, Floats
@@ -61,7 +61,7 @@ class RepeatedMeasures:
         self.error_df = np.where(self.subjects > len(own), self.subjects - len(own), np.nan)
 
     def f_test(self, term: str, correction: str = "none") -> FTest:
-        variables = term_variables(self.matrix, self.matrix.terms[term])
+        variables = term_variables(self.matrix, term)
         traits = variables - set(self.within)
         columns = [j for j, parts in enumerate(self.between.parts) if set(dict(parts)) == traits]
         if not columns:
@@ -76,8 +76,6 @@ class RepeatedMeasures:
         return f_test(statistic, len(columns) * epsilon, self.error_df * epsilon)
 
     def sphericity(self, variables: set[str]) -> Sphericity:
-        from scipy.special import chdtrc
-
         size, df = len(self.between.parts), self.error_df
         root = self._factor(variables)[:, size:, size:]
         error, d = root @ root.mT, root.shape[1]
@@ -95,7 +93,7 @@ class RepeatedMeasures:
         scale = np.where(df >= d, df - (2 * d**2 + d + 2) / (6 * d), np.nan)
         second = (d**2 - 4) * (d - 1) * (2 * d**3 + 6 * d**2 + 3 * d + 2) / (288 * (d * scale) ** 2)
         free = math.comb(d + 1, 2) - 1
-        near, far = (chdtrc(free + extra, -scale * np.log(w)) for extra in (0, 4))
+        near, far = (chi_square_p(-scale * np.log(w), free + extra) for extra in (0, 4))
         p = near + second * (far - near) if d > 1 else w * np.nan
         return Sphericity(w, free, p, dict(zip(CORRECTIONS, epsilon, strict=True)))
 
@@ -119,7 +117,7 @@ class RepeatedMeasures:
 def _within_factors(matrix: Matrix, varies: Bools) -> list[str]:
     within: list[str] = []
     for term, columns in matrix.terms.items():
-        variables = term_variables(matrix, columns)
+        variables = term_variables(matrix, term)
         if varies[:, list(columns)].any() and variables.isdisjoint(within):
             if term not in matrix.levels:
                 mend = f"write factor({term})" if len(variables) == 1 else "add its main effects"

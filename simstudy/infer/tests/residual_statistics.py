@@ -1,11 +1,11 @@
-"""Tests on the residuals of regressions of one size: residuals (sets, n), columns (p, sets, n)."""
+"""The statistic and the p-value of each diagnostic."""
 
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.polynomial.polynomial import polyval
-from scipy import special
 
 from simstudy.fit.basis import orthonormal
 from simstudy.infer.whitening import unit_basis
@@ -13,6 +13,8 @@ from simstudy.numeric.arrays import Floats, Ints
 
 
 class Sample(NamedTuple):
+    """Regressions of one size: residuals (sets, n), and columns (p, sets, n)."""
+
     residuals: Floats
     # As the model has them, and whitened as the residuals are.
     predictors: Floats
@@ -41,13 +43,13 @@ def _explained(sample: Sample, columns: Floats) -> tuple[Floats, Floats, Floats]
 def breusch_pagan(sample: Sample) -> Found:
     mean, explained, df = _explained(sample, sample.predictors)
     statistic = explained / (2 * mean**2)
-    return statistic, df, special.chdtrc(df, statistic)
+    return statistic, df, scipy.special.chdtrc(df, statistic)
 
 
 def breusch_pagan_koenker(sample: Sample) -> Found:
     _, explained, df = _explained(sample, sample.predictors)
     statistic = explained / (sample.residuals**2).var(axis=1)
-    return statistic, df, special.chdtrc(df, statistic)
+    return statistic, df, scipy.special.chdtrc(df, statistic)
 
 
 def white(sample: Sample) -> Found:
@@ -60,10 +62,8 @@ def durbin_watson(sample: Sample) -> Found:
     """Two-sided, by the beta on (0, 4) that has the statistic's exact mean and variance."""
     size, sets, n = sample.whitened.shape
     statistic = (np.diff(sample.residuals) ** 2).sum(axis=1) / (sample.residuals**2).sum(axis=1)
-    basis = unit_basis(sample.whitened.reshape(size, sets * n), sample.bounds).reshape(
-        size, sets, n
-    )
-    steps = np.ascontiguousarray(np.diff(basis).swapaxes(0, 1))
+    basis = unit_basis(sample.whitened.reshape(size, sets * n), sample.bounds)
+    steps = np.ascontiguousarray(np.diff(basis.reshape(size, sets, n)).swapaxes(0, 1))
     bends, inner = np.diff(steps, prepend=0, append=0), steps @ steps.mT
     first = 2 * (n - 1) - _squared(steps)
     second = 2 * (3 * n - 4) - 2 * _squared(bends) + _squared(inner)
@@ -71,7 +71,10 @@ def durbin_watson(sample: Sample) -> Found:
     variance = 2 * (second - first * mean) / ((n - size) * (n - size + 2))
     weight = mean * (4 - mean) / variance - 1
     shapes = weight * mean / 4, weight * (1 - mean / 4)
-    tails = special.betainc(*shapes, statistic / 4), special.betaincc(*shapes, statistic / 4)
+    tails = (
+        scipy.special.betainc(*shapes, statistic / 4),
+        scipy.special.betaincc(*shapes, statistic / 4),
+    )
     return statistic, np.nan, 2 * np.minimum(*tails)
 
 
@@ -84,7 +87,7 @@ def runs(sample: Sample) -> Found:
     pairs = 2.0 * positive.sum(axis=1) * (~positive).sum(axis=1)
     changes = np.diff(positive).sum(axis=1)
     z = (changes - pairs / n) / np.sqrt(pairs * (pairs - n) / (n**2 * (n - 1)))
-    return z, np.nan, 2 * special.ndtr(-np.abs(z))
+    return z, np.nan, 2 * scipy.special.ndtr(-np.abs(z))
 
 
 def autocorrelations(residuals: Floats, lags: int) -> Floats:
@@ -99,13 +102,13 @@ def autocorrelation(sample: Sample) -> Found:
     n, lags = sample.residuals.shape[1], sample.lags
     pairs = np.maximum(n - np.arange(1, lags + 1), 0)
     statistic = n * (n + 2) * (autocorrelations(sample.residuals, lags) ** 2 / pairs).sum(axis=1)
-    return statistic, lags, special.chdtrc(lags, statistic)
+    return statistic, lags, scipy.special.chdtrc(lags, statistic)
 
 
 def shapiro_wilk(sample: Sample) -> Found:
     """Royston's approximations. scipy has them too, but runs Python for each data set."""
     ordered, n = np.sort(sample.residuals), sample.residuals.shape[1]
-    scores = special.ndtri((np.arange(1, n + 1) - 0.375) / (n + 0.25))
+    scores = scipy.special.ndtri((np.arange(1, n + 1) - 0.375) / (n + 0.25))
     weights, ends = scores / np.linalg.norm(scores), 1 + (n > 5)
     weights[-1] += polyval(n**-0.5, [0, 0.221157, -0.147981, -2.07119, 4.434685, -2.706056])
     weights[-2] += polyval(n**-0.5, [0, 0.042981, -0.293762, -1.752461, 5.682633, -3.582633])
@@ -120,7 +123,7 @@ def shapiro_wilk(sample: Sample) -> Found:
         normal = np.log1p(-w)
         mean = polyval(np.log(n), [-1.5861, -0.31082, -0.083751, 0.0038915])
         log_sd = polyval(np.log(n), [-0.4803, -0.082676, 0.0030302])
-    return w, np.nan, special.ndtr((mean - normal) / np.exp(log_sd))
+    return w, np.nan, scipy.special.ndtr((mean - normal) / np.exp(log_sd))
 
 
 def kolmogorov_smirnov(sample: Sample) -> Found:
@@ -130,7 +133,7 @@ def kolmogorov_smirnov(sample: Sample) -> Found:
 
     ordered, n = np.sort(sample.residuals), sample.residuals.shape[1]
     ordered -= ordered.mean(axis=1, keepdims=True)
-    below = special.ndtr(ordered / ordered.std(axis=1, ddof=1, keepdims=True))
+    below = scipy.special.ndtr(ordered / ordered.std(axis=1, ddof=1, keepdims=True))
     statistic = np.abs(below - (np.arange(n) + 0.5) / n).max(axis=1) + 0.5 / n
     # `pval_lf` writes into its argument.
     tail, table = pval_lf(statistic.copy(), n), get_lilliefors_table("norm")

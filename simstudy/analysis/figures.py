@@ -3,38 +3,33 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from simstudy.analysis import text
-from simstudy.analysis.generalized import scales
-from simstudy.analysis.posterior import draws_of
+from simstudy.analysis.description import describe
 from simstudy.analysis.prediction_plot import prediction_figure
+from simstudy.analysis.tables import Tables
+from simstudy.analysis.tables.predictions import scales
 from simstudy.errors import InputError, unknown
 from simstudy.report import fit_plots
 from simstudy.report.data_plots import data_figures, means_figure
 from simstudy.report.figure import Figure, side_by_side
-from simstudy.report.markup import Cells
 from simstudy.report.page import figures_page
-
-if TYPE_CHECKING:
-    from simstudy.analysis.result import Fit
 
 Figures = dict[str, Figure]
 
 
-def _data(fit: "Fit") -> Figures:
+def _data(fit: Tables) -> Figures:
     return data_figures(fit.spec, fit.batch, fit.design) if fit.n_obs else {}
 
 
-def _means(fit: "Fit", over: str | None = None, by: str | None = None) -> Figures:
+def _means(fit: Tables, over: str | None = None, by: str | None = None) -> Figures:
     return {"Means": means_figure(fit.spec, fit.batch, fit.design, over, by)}
 
 
 def _predictions(
-    fit: "Fit", over: str | None = None, by: str | None = None, scale: str | None = None
+    fit: Tables, over: str | None = None, by: str | None = None, scale: str | None = None
 ) -> Figures:
     is_plain = scale is not None or fit.spec.family == "gaussian"
     return {
@@ -43,30 +38,30 @@ def _predictions(
     }
 
 
-def _residuals(fit: "Fit") -> Figures:
+def _residuals(fit: Tables) -> Figures:
     table = fit.residuals()
     fitted, residuals = table[["fitted", "residual"]].to_numpy().T
     figure = fit_plots.residuals_against_fitted(table.index, fitted, residuals, _residual(fit))
     return {"Residuals against fitted values": figure}
 
 
-def _quantiles(fit: "Fit") -> Figures:
+def _quantiles(fit: Tables) -> Figures:
     table = fit.residuals()
     figure = fit_plots.normal_quantiles(table.index, table["residual"].to_numpy(), _residual(fit))
     return {"Normal Q-Q plot of the residuals": figure}
 
 
-def _residual(fit: "Fit") -> str:
+def _residual(fit: Tables) -> str:
     return "Residual" if fit.spec.family == "gaussian" else "Pearson residual"
 
 
-def _influence(fit: "Fit") -> Figures:
+def _influence(fit: Tables) -> Figures:
     table = fit.influence()
     measures = table[["leverage", "studentized_external", "cooks_d"]].to_numpy().T
     return {"Influence": fit_plots.influence(table.index, *measures)}
 
 
-def _effects(fit: "Fit") -> Figures:
+def _effects(fit: Tables) -> Figures:
     figures = {}
     for group, table in fit.effects().groupby("group", sort=False):
         units, table = table.index.get_level_values("unit"), table.dropna(axis=1, how="all")
@@ -77,8 +72,8 @@ def _effects(fit: "Fit") -> Figures:
     return figures
 
 
-def _traces(fit: "Fit") -> Figures:
-    return {"Trace plots": fit_plots.traces(fit.fitted.names, draws_of(fit.fitted))}
+def _traces(fit: Tables) -> Figures:
+    return {"Trace plots": fit_plots.traces(fit.fitted.names, fit.draws)}
 
 
 # Each raises InputError for a model that does not have it.
@@ -102,14 +97,14 @@ SECTIONS = {
 }
 
 
-def _figures(fit: "Fit", kind: str, **options: Any) -> Figures:
+def _figures(fit: Tables, kind: str, **options: Any) -> Figures:
     if not (fit.usable or kind in WITHOUT_ESTIMATES):
         raise InputError(f"the fit has no {kind} to plot: {fit.reason}")
     with np.errstate(all="ignore"):
         return KINDS[kind](fit, **options)
 
 
-def figure(fit: "Fit", kind: str = "data", **options: Any) -> Figure:
+def figure(fit: Tables, kind: str = "data", **options: Any) -> Figure:
     """One kind of plot; the random effects stand side by side."""
     if kind not in KINDS:
         raise unknown("plot", kind, KINDS)
@@ -122,30 +117,19 @@ def figure(fit: "Fit", kind: str = "data", **options: Any) -> Figure:
     return side_by_side(figures) if kind == "effects" else figures[0]
 
 
-def page(fit: "Fit", tables: Mapping[str, Any] | None = None) -> str:
+def page(fit: Tables, further: Mapping[str, Any] | None = None) -> str:
     """With every figure that the model has, and any further tables under their headings."""
     sections: dict[str, Figures] = {heading: {} for heading in SECTIONS}
     for heading, kinds in SECTIONS.items():
         for kind in kinds:
             with suppress(InputError):
                 sections[heading] |= _figures(fit, kind)
-    (_, formula), *facts = text.header(fit).items()
-    blocks = text.blocks(fit)
+    description = describe(fit, further)
+    (_, formula), *facts = description.facts.items()
     return figures_page(
         formula,
         sections,
-        lines=[f"{name}: {fact}" for name, fact in facts] + (text.footer(fit) if blocks else []),
+        lines=[f"{name}: {fact}" for name, fact in facts] + description.notes,
         cautions=[] if fit.usable else [f"This fit is not usable: {fit.reason}."],
-        tables={heading: _cells(table) for heading, table in (blocks | dict(tables or {})).items()},
+        tables=description.parameters | description.further,
     )
-
-
-def _cells(table: Any) -> Cells:
-    frame = table if isinstance(table, pd.DataFrame) else pd.Series(table).to_frame("")
-    labels = frame.index.to_frame().astype(str).to_numpy().tolist()
-    header = [*(name or "" for name in frame.index.names), *map(str, frame.columns)]
-    rows = [
-        [*label, *map(text.cell, frame.columns, values)]
-        for label, values in zip(labels, frame.itertuples(index=False), strict=True)
-    ]
-    return header, rows, frame.index.nlevels

@@ -1,17 +1,19 @@
-"""A fit as text for people, and as plain data for programs."""
+"""What is said of a fit. One description gives the printed text and the page's tables."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from textwrap import indent
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from simstudy.analysis.tables import Tables
 from simstudy.errors import InputError
+from simstudy.model.families import FAMILIES
 from simstudy.model.parameters import Kind
-
-if TYPE_CHECKING:
-    from simstudy.analysis.result import Fit
+from simstudy.report.markup import Cells, aligned
 
 HEADINGS = {
     Kind.LOCATION: "Location",
@@ -20,69 +22,90 @@ HEADINGS = {
     Kind.BETWEEN: "Between (log of the random intercept's variance)",
     Kind.SCALE_BETWEEN: "Scale between (log of the scale intercept's variance)",
 }
-COVARIANCE = "Variances and correlations"
 
 
-def describe(fit: "Fit") -> str:
-    facts = "\n".join(f"{key + ':':<15}{value}" for key, value in header(fit).items())
-    sections = [section(*block) for block in blocks(fit).items()]
-    return "\n\n".join([facts, *sections, "\n".join(footer(fit))]) if sections else facts
+class Description(NamedTuple):
+    """Tables stand under their headings. A fit without estimates has only its facts."""
+
+    facts: dict[str, str]
+    parameters: dict[str, Cells]
+    notes: list[str]
+    further: dict[str, Cells]
+
+    def __str__(self) -> str:
+        parts = [
+            "\n".join(f"{key + ':':<15}{value}" for key, value in self.facts.items()),
+            *(_section(*table) for table in self.parameters.items()),
+            "\n".join(self.notes),
+            *(_section(*table) for table in self.further.items()),
+        ]
+        return "\n\n".join(filter(None, parts))
 
 
-def blocks(fit: "Fit") -> dict[str, pd.DataFrame]:
-    """The parameters' tables under their headings; none for a fit that has no estimates."""
-    if fit.terms["estimate"].isna().all():
-        return {}
-    headings = np.array([HEADINGS.get(p.kind, COVARIANCE) for p in fit.fits.parameters])
-    found = {}
-    for heading in dict.fromkeys([*headings[headings != COVARIANCE].tolist(), *headings.tolist()]):
-        rows = fit.terms[headings == heading]
-        if heading == COVARIANCE:
-            rows = rows.assign(
-                sd=np.sqrt(rows["estimate"].where(rows.index.str.startswith("var(")))
-            )
-        elif np.isinf(rows["df"]).all():
-            rows = rows.drop(columns="df")
-        found[heading] = rows.dropna(axis=1, how="all")
-    if len(ratios := fit.ratios()):
-        found["Ratios"] = ratios
+def describe(fit: Tables, further: Mapping[str, Any] | None = None) -> Description:
+    """`further` holds results of the fit's methods, under their headings."""
+    estimated = fit.terms["estimate"].notna().any()
+    parameters = _parameter_tables(fit) if estimated else {}
+    return Description(
+        _facts(fit),
+        {heading: _cells(table) for heading, table in parameters.items()},
+        _notes(fit) if estimated else [],
+        {heading: _cells(table) for heading, table in (further or {}).items()},
+    )
+
+
+def _section(heading: str, cells: Cells) -> str:
+    return f"{heading}\n{indent(aligned(*cells), '  ')}" if cells[1] else f"{heading}: none"
+
+
+def _parameter_tables(fit: Tables) -> dict[str, pd.DataFrame]:
+    kinds, tables = pd.Series([p.kind for p in fit.fits.parameters], fit.terms.index), {}
+    for kind, heading in HEADINGS.items():
+        rows = fit.terms[kinds == kind]
+        tables[heading] = rows.drop(columns="df") if np.isinf(rows["df"]).all() else rows
+    sd = np.sqrt(fit.terms["estimate"][kinds == Kind.VARIANCE])
+    tables["Variances and correlations"] = fit.terms.assign(sd=sd)[~kinds.isin(HEADINGS)]
+    tables["Ratios"] = fit.ratios()
     if fit.spec.method == "mcmc":
-        found["Chains and priors"] = fit.chains()
-    return found
+        tables["Chains and priors"] = fit.chains()
+    return {name: rows.dropna(axis=1, how="all") for name, rows in tables.items() if len(rows)}
 
 
-def section(heading: str, table: Any) -> str:
-    """A table, a series or a mapping under its heading."""
+def _cells(table: Any) -> Cells:
+    """Of a data frame, of a named series as a column, or of any other mapping as a row."""
     if not isinstance(table, pd.DataFrame):
         named = isinstance(table, pd.Series) and table.name is not None
         table = table.to_frame() if named else pd.DataFrame([dict(table)], [""])
-    if table.empty:
-        return f"{heading}: none"
-    cells = {name: [cell(name, value) for value in table[name]] for name in table.columns}
-    shown = pd.DataFrame(cells, table.index)
-    lines = shown.to_string(index_names=table.index.nlevels > 1, col_space=9).splitlines()
-    return "\n".join([heading, *(f"  {line.rstrip()}" for line in lines)])
+    labels = table.index.to_frame().astype(str).to_numpy().tolist()
+    header = [*(name or "" for name in table.index.names), *map(str, table.columns)]
+    rows = [
+        [*label, *map(_cell, table.columns, values)]
+        for label, values in zip(labels, table.itertuples(index=False), strict=True)
+    ]
+    return header, rows, table.index.nlevels
 
 
-def number(value: float) -> str:
+def _number(value: float) -> str:
     """Four significant digits or more, with no exponent for ordinary sizes."""
-    if not math.isfinite(value) or value == 0:
-        return "" if math.isnan(value) else f"{value + 0:g}"
+    if value == 0:
+        return "0"
     size = math.floor(math.log10(abs(value)))
     return f"{value:.{max(3 - size, 0 if size > 3 else 2)}f}" if -5 < size < 9 else f"{value:.3e}"
 
 
-def cell(column: str, value: Any) -> str:
-    if not isinstance(value, float) or not math.isfinite(value):
-        return number(value) if isinstance(value, float) else str(value)
+def _cell(column: str, value: Any) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else f"{value:g}"
     if "p" in column.split("_"):
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    return f"{value:.1f}".removesuffix(".0") if column.endswith("df") else number(value)
+    return f"{value:.1f}".removesuffix(".0") if column.endswith("df") else _number(value)
 
 
-def header(fit: "Fit") -> dict[str, str]:
+def _facts(fit: Tables) -> dict[str, str]:
     """What was fitted, to which rows, and how it ended."""
-    spec, categories = fit.spec, fit.design.categories
+    spec = fit.spec
     lines = {key.replace("_", " ").capitalize(): str(text) for key, text in spec.formulas.items()}
     if spec.residual:
         over = f" over {spec.residual.time}" if spec.residual.time else ""
@@ -94,11 +117,8 @@ def header(fit: "Fit") -> dict[str, str]:
         lines["Fit"] += " (Laplace)" if nodes == 1 else f" (adaptive quadrature, {nodes} nodes)"
     if spec.weights:
         lines["Fit"] += f", weighted by {spec.weights}"
-    if categories:
-        lines["Outcome"] = {
-            "ordinal": " < ".join(categories),
-            "multinomial": f"each category against '{categories[0]}'",
-        }.get(spec.family, f"the event is '{categories[-1]}', against '{categories[0]}'")
+    if fit.design.categories:
+        lines["Outcome"] = FAMILIES[spec.family].describe(fit.design.categories)
     units = "".join(f"; {count:,} units of {name}" for name, count in fit.n_units.items())
     lines["Rows"] = f"{fit.n_obs:,} used{units}"
     if fit.dropped:
@@ -108,7 +128,7 @@ def header(fit: "Fit") -> dict[str, str]:
     return lines
 
 
-def _summaries(fit: "Fit") -> dict[str, dict[str, float]]:
+def _summaries(fit: Tables) -> dict[str, dict[str, float]]:
     """Those of the one-line summaries that this model has."""
     found = {}
     for name in ("criteria", "r_squared", "icc"):
@@ -117,7 +137,7 @@ def _summaries(fit: "Fit") -> dict[str, dict[str, float]]:
     return {name: values for name, values in found.items() if values}
 
 
-def footer(fit: "Fit") -> list[str]:
+def _notes(fit: Tables) -> list[str]:
     spec, summaries, lines = fit.spec, _summaries(fit), []
     if criteria := summaries.pop("criteria", None):
         listed = ", ".join(f"{name.upper()} {value:.2f}" for name, value in criteria.items())
@@ -132,7 +152,8 @@ def footer(fit: "Fit") -> list[str]:
     return [*lines, f"{100 * (1 - fit.alpha):g}% intervals; {how}"]
 
 
-def record(fit: "Fit") -> dict[str, Any]:
+def record(fit: Tables) -> dict[str, Any]:
+    """The same as plain data, for programs."""
     spec = fit.spec
     model = {key: str(formula) for key, formula in spec.formulas.items()}
     model |= {key: getattr(spec, key) for key in ("family", "method", "se", "df", "interval")}
