@@ -1,5 +1,6 @@
 """What a row of the benchmark is, and the sizes at which it runs."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -69,6 +70,7 @@ NAMES = "100x10 20x4 1000x30 unequal 8predictors variance0 20x4+unequal+8predict
 SIZES = tuple(map(Size.from_name, NAMES.split()))
 # What is left of a run is the summary and the report, and reading the condition.
 STAGES = ("draw", "fit", "store")
+LEAST_PATIENCE = 10.0
 
 
 class Job(NamedTuple):
@@ -78,6 +80,16 @@ class Job(NamedTuple):
     seconds: float
     # An empty folder.
     folder: Path
+    # A peer that takes this long for a replication has lost by twice the target.
+    far_behind: float = math.inf
+
+    def patience(self, replications: int) -> float:
+        """The seconds after which a peer that has not done so many may be stopped."""
+        return max(LEAST_PATIENCE, replications * self.far_behind)
+
+
+class AtLeast(float):
+    """The time of a peer that was stopped."""
 
 
 class Timing(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from scripts.benchmark.cases import SIZES, STAGES, Comparison
+from scripts.benchmark.cases import SIZES, STAGES, AtLeast, Comparison
 from scripts.pages import duration, fill, machine, table, table_line
 
 # Each column's title and width.
@@ -20,7 +20,8 @@ def print_comparison(found: Comparison) -> None:
     beside = ["", "", "", ""]
     if found.peer:
         verdict = f"{found.row.target:g}x {'MISSED' if found.misses else 'met'}"
-        beside = [found.peer, duration(found.peer_seconds), f"{times(found.ratio)}x", verdict]
+        theirs, ratio = duration(found.peer_seconds), f"{times(found.ratio)}x"
+        beside = [found.peer, _over(found) + theirs, _over(found) + ratio, verdict]
     ours = [found.row.name, found.size.name, duration(found.ours.seconds)]
     _print_line([*ours, *beside, *_shares(found), f"{found.ours.usable:.1%}"])
 
@@ -73,7 +74,11 @@ def _unusable(done: list[Comparison]) -> str:
 def _ratio(found: Comparison | None) -> str:
     if found is None or found.peer is None:
         return ""
-    return f"**{times(found.ratio)}**" if found.misses else times(found.ratio)
+    return f"**{times(found.ratio)}**" if found.misses else _over(found) + times(found.ratio)
+
+
+def _over(found: Comparison) -> str:
+    return ">" if isinstance(found.peer_seconds, AtLeast) else ""
 
 
 def _shares(found: Comparison) -> list[str]:

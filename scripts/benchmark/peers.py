@@ -1,19 +1,16 @@
 """Timing MCPower, which draws, fits and tests, and R packages, whose fit alone is timed."""
 
+import itertools
 import json
 import math
-import os
-import shutil
-import subprocess
+import statistics
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-from scripts.benchmark.cases import Job, Peer, Size, Unavailable
+from scripts.benchmark.cases import AtLeast, Job, Peer, Size, Unavailable
+from scripts.benchmark.r_session import session_of
 from simstudy.generate.draw import draw
 from simstudy.model.frames import to_frame
 from simstudy.study.load import load_study
@@ -69,36 +66,29 @@ def in_r(package: str, call: str, prepare: str = "", name: str | None = None) ->
 
     def measure(job: Job) -> float | None:
         formula = next(iter(job.condition["models"].values()))["formula"]
-        functions = f"function(d) {{{prepare or 'NULL'}; d}}, function(d) {call}"
-        key = f"{formula} {functions} {job.condition['data']}"
-        if key not in _MEASURED:
-            paths = ", ".join(map(json.dumps, data_files(job)))
-            timing = f"time_fits(c({paths}), {functions}, {job.seconds / 2})"
-            _MEASURED[key] = _ask(package, f"formula <- {formula}; {timing}")
+        preparation = f"formula <- {formula}; {prepare or 'NULL'}"
+        key = f"{preparation} {call} {job.condition['data']}"
+        if key not in _MEASURED or isinstance(_MEASURED[key], AtLeast):
+            _MEASURED[key] = _mean_in_r(job, package, preparation, call)
         return _MEASURED[key]
 
     return Peer(name or package, measure)
 
 
-def _ask(package: str, line: str) -> float | None:
-    session = _session(package)
-    with suppress(BrokenPipeError):
-        session.stdin.write(f"{line}\n".encode())
-    for answer in session.stdout:
-        if answer.startswith(b"seconds "):
-            seconds = float(answer.split()[1])
-            return None if math.isnan(seconds) else seconds
-    raise Unavailable(f"R ended; is its package {package} installed?")
-
-
-@cache
-def _session(package: str) -> subprocess.Popen[bytes]:
-    """R takes longer to start than most measurements do, so it stays until this process ends."""
-    rscript = os.environ.get("RSCRIPT") or shutil.which("Rscript")
-    if rscript is None:
-        raise Unavailable("put Rscript on the PATH, or name it in RSCRIPT")
-    command = [rscript, Path(__file__).with_name("peer.R"), package]
-    return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+def _mean_in_r(job: Job, package: str, preparation: str, call: str) -> float | None:
+    """Fits that fail are not counted."""
+    session, paths, times = session_of(package), data_files(job), []
+    # The first fit loads code, which matters little beside a long one.
+    counts_from = 0.5 if session.has_fitted else 5
+    for index in itertools.count():
+        read = f"d <- read.csv({json.dumps(paths[index % len(paths)])}, stringsAsFactors = TRUE)"
+        seconds = session.time_fit(f"{read}; {preparation}", call, job.patience(1))
+        if isinstance(seconds, AtLeast):
+            return AtLeast(statistics.fmean([*times, seconds]))
+        if not math.isnan(seconds) and (index or seconds > counts_from):
+            times.append(seconds)
+        if sum(times) > job.seconds / 3 or (index >= len(paths) and not times):
+            return statistics.fmean(times) if times else None
 
 
 def data_files(job: Job) -> list[str]:
