@@ -1,7 +1,9 @@
 """Every example of the manual and the README runs: a page's blocks in order, in an empty folder.
 
-`python` blocks share a namespace, `sh` blocks run in bash, and a `yaml` block is written to the
-path on its first line. `shell` blocks install the project, so .ci/run runs those.
+`python` blocks share a namespace, and `sh` blocks run in bash. A block whose first line names a
+file is written there. `bash` blocks need a queue, so their runs only print the job scripts.
+`shell` blocks install, test or time the project, as .ci/run and the scripts' tests do.
+`text` is what is printed, or is in another program's language.
 """
 
 import os
@@ -16,21 +18,22 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-NOT_RUN = {"text", "r", "sas", "shell"}
+NOT_RUN = {"text", "shell"}
 PRELUDE = "import pathlib as _pathlib, subprocess as _subprocess"
+CHECK = "import runpy; runpy.run_path({!r}).get({!r}, dict)(**globals())"
 
 
 def as_python(language, code):
-    if language == "python":
-        return code
+    if language == "bash":
+        return as_python("sh", re.sub(r"(simstudy run .*)", r"\1 cluster.dry_run=true", code))
     if language == "sh":
         return f"_subprocess.run(['bash', '-euxo', 'pipefail', '-c', {code!r}], check=True)"
-    path = re.match(r"# (\S+\.yaml)\n", code)
-    assert language == "yaml" and path, f"a block that would not run: {language}\n{code}"
-    return (
-        f"_pathlib.Path({path[1]!r}).parent.mkdir(exist_ok=True)\n"
-        f"_pathlib.Path({path[1]!r}).write_text({code!r}, encoding='utf-8')"
-    )
+    lines = [code] if language == "python" else []
+    if path := re.match(r"# (\S+\.(yaml|py))\n", code):
+        lines.append(f"_pathlib.Path({path[1]!r}).parent.mkdir(exist_ok=True)")
+        lines.append(f"_pathlib.Path({path[1]!r}).write_text({code!r}, encoding='utf-8')")
+    assert lines, f"a block that would not run: {language}\n{code}"
+    return "\n".join(lines)
 
 
 def examples(page):
@@ -45,7 +48,8 @@ def examples(page):
 def test_the_examples_of_a_page_run(page, tmp_path):
     script, command, folder = tmp_path / "page.py", tmp_path / "simstudy", tmp_path / "empty"
     blocks = [as_python(*example) for example in examples(page)]
-    script.write_text("\n".join([PRELUDE, *blocks]), encoding="utf-8")
+    claims = CHECK.format(str(ROOT / "tests/docs/claims.py"), page.stem.replace("-", "_"))
+    script.write_text("\n".join([PRELUDE, *blocks, claims]), encoding="utf-8")
     command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m simstudy "$@"\n')
     command.chmod(0o755)
     folder.mkdir()
