@@ -1,46 +1,52 @@
 """Tables as an Excel workbook: full numbers in the cells, shown to the digits that they merit."""
 
 import io
-from collections.abc import Iterable
+import math
+from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simstudy.errors import InputError
-
-if TYPE_CHECKING:
-    from simstudy.report.tables import Table
+from simstudy.report.layout import decimals
+from simstudy.summarize.summary import Columns
 
 SHEET_ROWS = (1 << 20) - 1
 
 
-def workbook(tables: Iterable["Table"]) -> bytes:
-    """A sheet for each table."""
+def workbook(sheets: Mapping[str, Columns]) -> bytes:
     import xlsxwriter
 
     sink = io.BytesIO()
-    with xlsxwriter.Workbook(sink, {"in_memory": True, "nan_inf_to_errors": True}) as book:
+    with xlsxwriter.Workbook(sink, {"in_memory": True}) as book:
         bold = book.add_format({"bold": True, "bottom": 1})
 
         @cache
-        def style(decimals: int) -> Any:
-            digits = f"{0:.{max(decimals, 0)}f}" if decimals <= 7 else "0.00E+00"
+        def style(places: int) -> Any:
+            digits = f"{0:.{max(places, 0)}f}" if places <= 7 else "0.00E+00"
             return book.add_format({"num_format": digits})
 
-        for table in tables:
-            if len(table) > SHEET_ROWS:
-                raise InputError(f"table '{table.name}' has more rows than Excel holds; use CSV")
-            sheet = book.add_worksheet(table.name)
+        for title, columns in sheets.items():
+            sheet = book.add_worksheet(title)
             sheet.freeze_panes(1, 0)
-            columns = table.layout.summary.labelled(table.columns)
-            for column, (name, values) in enumerate(columns.items()):
-                sheet.write_string(0, column, name, bold)
+            for place, (name, values) in enumerate(columns.items()):
+                if len(values) > SHEET_ROWS:
+                    raise InputError(f"table '{title}' has more rows than Excel holds; use CSV")
+                sheet.write_string(0, place, name, bold)
                 longest = max(map(len, [name, *values] if values.dtype == object else [name]))
-                sheet.set_column(column, column, min(max(longest + 2, 9), 40))
-                digits = table.decimals(name.removesuffix("_mcse"))
-                for row, value in enumerate(values.tolist()):
-                    if isinstance(value, str):
-                        # Never `write`, which would take "=1+1" for a formula.
-                        sheet.write_string(row + 1, column, value)
-                    elif value == value:
-                        sheet.write(row + 1, column, value, style(digits[row]) if digits else None)
+                sheet.set_column(place, place, min(max(longest + 2, 9), 40))
+                measure = name.removesuffix("_mcse")
+                is_measure = {measure, f"{measure}_mcse"} <= columns.keys()
+                styles = [*map(style, decimals(columns, measure))] if is_measure else None
+                _write_column(sheet, place, values.tolist(), styles or [None] * len(values))
     return sink.getvalue()
+
+
+def _write_column(sheet: Any, place: int, values: list[Any], styles: list[Any]) -> None:
+    for row, (value, style) in enumerate(zip(values, styles, strict=True), 1):
+        # Never `write`, which would take "=1+1" for a formula. Excel has no infinity.
+        if isinstance(value, str) or math.isinf(value):
+            sheet.write_string(row, place, str(value))
+        elif isinstance(value, bool):
+            sheet.write_boolean(row, place, value)
+        elif not math.isnan(value):
+            sheet.write_number(row, place, value, style)

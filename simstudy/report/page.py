@@ -12,6 +12,7 @@ from markupsafe import Markup
 from simstudy.numeric.kernel_cache import cache_folder
 from simstudy.report import markup
 from simstudy.report.figure import Figure
+from simstudy.report.words import counted, listed, setting_text
 from simstudy.store.atomic import StorageError, write_atomically
 from simstudy.version import __version__
 
@@ -19,20 +20,19 @@ TEMPLATES = Path(__file__).with_name("templates")
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
+_ENVIRONMENT.globals.update(
+    asset=lambda name: Markup((TEMPLATES / name).read_text(encoding="utf-8")),
+    table=lambda cells, caption="": Markup(markup.html(caption, *cells)),
+    **{function.__name__: function for function in (counted, listed, setting_text)},
+)
 
 
 def render(template: str, data: Any, **values: Any) -> str:
     """`data` reaches the page's script, and `values` its template."""
     # With no "<", no label can end the script element.
     text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    return _ENVIRONMENT.get_template(template).render(
-        data=Markup(text),
-        library=Markup(_library()),
-        asset=lambda name: Markup((TEMPLATES / name).read_text(encoding="utf-8")),
-        table=lambda cells, caption="": Markup(markup.html(caption, *cells)),
-        version=__version__,
-        **values,
-    )
+    values |= {"data": Markup(text), "library": Markup(_library()), "version": __version__}
+    return _ENVIRONMENT.get_template(template).render(values)
 
 
 def figures_page(

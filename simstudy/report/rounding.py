@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from simstudy.numeric.arrays import Ints
 
 MISSING = "\N{EN DASH}"
+_WITH_ERROR = [f"{{:z.{places}f}} ({{:.{places}f}})".format for places in range(8)]
 
 
 def plain(value: float) -> str:
@@ -27,14 +28,13 @@ def decimals_for(value: ArrayLike, error: ArrayLike, trials: ArrayLike = 0) -> I
 
 def to_decimals(value: float, error: float, decimals: int) -> str:
     """The value, and its error in parentheses if it has one."""
+    if 0 <= decimals <= 7 and abs(value) + error < 1e7:
+        # Nearly every number of a large table ends here.
+        return _WITH_ERROR[decimals](value, error)
     if not math.isfinite(value):
         return plain(value)
     text = _fixed(value, decimals)
     return f"{text} ({_fixed(error, decimals)})" if math.isfinite(error) else text
-
-
-def rounded(value: float, error: float, trials: int = 0) -> str:
-    return to_decimals(value, math.nan, int(decimals_for(value, error, trials)))
 
 
 def with_error(value: float, error: float, trials: int = 0) -> str:

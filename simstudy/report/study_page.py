@@ -5,87 +5,65 @@ import base64
 import numpy as np
 from numpy.typing import NDArray
 
-from simstudy.report import findings
 from simstudy.report.figure import Spec
-from simstudy.report.headline import overview
-from simstudy.report.methods import methods
+from simstudy.report.findings import cautions, power_findings
+from simstudy.report.headline import ranges
+from simstudy.report.layout import Layout
+from simstudy.report.misses import miss_findings
 from simstudy.report.page import render
-from simstudy.report.series import Layout
-from simstudy.report.views import PANEL_SIZES, Gallery
-from simstudy.report.words import counted
-from simstudy.summarize.shapes import MOST_ROWS
+from simstudy.report.study_plots.arrange import PANEL_SIZES, StudyPlots
 
 
 def study_page(layout: Layout) -> str:
-    study, is_huge = layout.study, len(layout.summary.rows["cell"]) > MOST_ROWS
-    # The page of a huge study has only the rates and the bias.
-    gallery = Gallery(layout, ["bias"] if is_huge else layout.summary.measures)
-    groups = {
-        "Power": list(findings.power_findings(layout)),
-        "Type I error": findings.miss_findings(layout, "type1"),
-        "Bias": findings.miss_findings(layout, "bias"),
-        "Coverage": findings.miss_findings(layout, "coverage"),
+    # The page of a study that is too large for plot samples has only the rates and the bias.
+    plots = StudyPlots(layout, layout.summary.measures if layout.summary.plot_samples else ["bias"])
+    type1 = miss_findings(layout, "power")
+    findings = {
+        "Power": list(power_findings(layout, {miss.subject for miss in type1 if miss.warns})),
+        "Type I error": type1,
+        "Bias": miss_findings(layout, "bias"),
+        "Coverage": miss_findings(layout, "coverage"),
     }
-    fits = layout.summary.done
-    return render(
-        "report.html",
-        _data(gallery),
-        title=study["name"],
-        description=study["description"],
-        facts=[
-            counted(len(study["cells"]), "cell"),
-            counted(len(layout.models), "model"),
-            f"{fits:,} fits and tests",
-        ],
-        cautions=list(findings.cautions(layout)),
-        findings={name: found for name, found in groups.items() if found},
-        overview=overview(layout, len(layout.series)),
-        methods=methods(layout),
-        plots=gallery.plots,
-    )
+    texts: Spec = {"cautions": cautions(layout), "overview": ranges(layout, layout.terms)}
+    texts |= {"title": layout.study["name"], "findings": findings, "plots": plots.kinds}
+    return render("report.html", _data(plots), layout=layout, study=layout.study, **texts)
 
 
-def _data(gallery: Gallery) -> Spec:
-    layout = gallery.layout
-    plots = {
-        name: {"spec": gallery.spec(plot), "roles": plot.roles, "measures": plot.measures}
-        | {"factors": plot.factors, "numeric": plot.numeric, "needs": plot.needs}
-        for name, plot in gallery.plots.items()
-    }
-    first = layout.by_interest[0].term if layout.series else None
+def _data(plots: StudyPlots) -> Spec:
+    layout, names = plots.layout, plots.layout.term_names
     return {
         "name": layout.study["name"],
-        "terms": [_term(gallery, term) for term in layout.terms],
-        "first": layout.terms.index(first) if first else None,
-        "dimensions": gallery.dimensions,
-        "measures": gallery.measures,
-        "plots": plots,
+        "terms": [{"name": name, "choices": _choices(plots, name)} for name in names],
+        "first": names.index(layout.by_interest[0].name) if names else None,
+        "dimensions": plots.dimensions,
+        "measures": plots.measures,
+        "plots": {
+            name: plot._asdict() | {"draw": None, "spec": plots.spec(plot)}
+            for name, plot in plots.kinds.items()
+        },
         "sizes": PANEL_SIZES,
-        "columns": {name: _packed(values) for name, values in gallery.columns.items()},
+        "columns": {name: _packed(values) for name, values in plots.columns.items()},
     }
 
 
-def _term(gallery: Gallery, term: str) -> Spec:
-    """The term's first views: of all its models together, and of each."""
-    models = [series.model for series in gallery.layout.select(term)]
-    preference = gallery.preference(term)
+def _choices(plots: StudyPlots, name: str) -> list[Spec]:
+    """A term's first views: of all its models together, and of each."""
+    models, preference = [term.model for term in plots.layout.select(name)], plots.preference(name)
     choices = []
     for model in [None] * (len(models) > 1) + models:
-        rows = gallery.rows(term, model)
-        views = {name: gallery.view(plot, rows, preference) for name, plot in gallery.plots.items()}
-        index = None if model is None else gallery.layout.models.index(model)
+        rows = plots.rows(name, model)
+        views = {kind: plots.view(plot, rows, preference) for kind, plot in plots.kinds.items()}
+        index = None if model is None else plots.layout.models.index(model)
         choices.append({"model": index, "views": views})
-    return {"name": term, "choices": choices}
+    return choices
 
 
+@np.errstate(all="ignore")
 def _packed(values: NDArray) -> Spec:
     """As the bytes of a typed array, which are far quicker to write and to read than digits."""
-    if values.dtype.kind == "f":
-        with np.errstate(all="ignore"):
-            values = values.astype(np.float32)
-    packed = values.astype(values.dtype.newbyteorder("<")).tobytes()
+    values = values.astype("<f4" if values.dtype.kind == "f" else values.dtype.newbyteorder("<"))
     return {
         "type": f"{values.dtype.name.capitalize()}Array",
         "width": values.shape[1] if values.ndim > 1 else 0,
-        "bytes": base64.b64encode(packed).decode(),
+        "bytes": base64.b64encode(values.tobytes()).decode(),
     }

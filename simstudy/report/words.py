@@ -1,6 +1,7 @@
 """Counts, lists and levels in English sentences."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 
 
 def level_text(level: object) -> str:
@@ -8,6 +9,15 @@ def level_text(level: object) -> str:
     if isinstance(level, bool):
         return str(level).lower()
     return f"{level:.12g}" if isinstance(level, float) else str(level)
+
+
+def setting_text(value: object) -> str:
+    """Any part of a condition, on one line."""
+    if isinstance(value, Mapping):
+        return "; ".join(f"{key} = {setting_text(inner)}" for key, inner in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(setting_text, value))
+    return re.sub(r"\$\{factors\.(\w+)\}", r"\1", level_text(value))
 
 
 def listed(words: Iterable[str]) -> str:

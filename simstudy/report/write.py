@@ -8,15 +8,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simstudy.errors import InputError
-from simstudy.report import tables
+from simstudy.errors import InputError, unknown
+from simstudy.report import table_kinds
 from simstudy.report.excel import workbook
 from simstudy.report.figure import Figure
 from simstudy.report.headline import headline
-from simstudy.report.series import Layout
+from simstudy.report.layout import Layout
 from simstudy.report.study_page import study_page
-from simstudy.report.tables import Table
-from simstudy.report.views import Gallery
+from simstudy.report.study_plots.arrange import StudyPlots
+from simstudy.report.study_plots.kinds import PLOTS
+from simstudy.report.table import Table
 from simstudy.store.atomic import write_atomically, writing
 from simstudy.store.layout import FIGURES, PAGE, SUMMARY, TABLES
 from simstudy.store.reader import Store, open_store
@@ -24,7 +25,6 @@ from simstudy.summarize.summary import summarize
 
 # Written even with no rows.
 MAIN_TABLES = ("power", "bias", "coverage")
-FORMATS, WORKBOOK = ("csv", "md", "tex"), "tables.xlsx"
 # Beyond this, the workbook and the rounded forms of the other tables are left to `Table.save`.
 READABLE_ROWS = 5000
 
@@ -42,8 +42,8 @@ class Report:
         return self._layout.summary.to_arrow()
 
     @cached_property
-    def _gallery(self) -> Gallery:
-        return Gallery(self._layout, self._layout.summary.measures)
+    def _plots(self) -> StudyPlots:
+        return StudyPlots(self._layout, self._layout.summary.measures)
 
     def headline(self) -> str:
         return headline(self._layout)
@@ -51,7 +51,7 @@ class Report:
     def table(
         self, name: str = "power", term: str | None = None, model: str | None = None
     ) -> Table:
-        return tables.table(self._layout, name, term, model)
+        return table_kinds.table(self._layout, name, term, model)
 
     def plot(
         self,
@@ -64,7 +64,15 @@ class Report:
         **roles: str | None,
     ) -> Figure:
         """`roles` give factors to `x`, `y`, `color`, `column` and `row`; `hold` fixes others."""
-        return self._gallery.figure(kind, term, model, measure, hold or {}, roles)
+        plots = self._plots
+        if kind not in PLOTS and kind in plots.measures:
+            kind, measure = "bias", kind
+        if not (plot := plots.kinds.get(kind)):
+            raise unknown("plot for this study", kind, plots.kinds)
+        chosen = plots.chosen(plot, measure, hold or {}, roles)
+        if figure := plots.figure(plot, term, model, chosen):
+            return figure
+        raise InputError(f"the {kind} plot has no values for {term or 'any term'} in these cells")
 
     def write(self) -> None:
         """Write the tables, the page and, last of all, the summary."""
@@ -75,35 +83,31 @@ class Report:
         write_atomically(self.folder / SUMMARY, memoryview(sink.getvalue()))
 
     def _write_tables(self) -> None:
-        folder = self.folder / TABLES
-        written = {
-            folder / f"{name}.{suffix}": False for name in tables.NAMES for suffix in FORMATS
-        }
-        for table in map(self.table, tables.NAMES):
+        folder, sheets, outdated = self.folder / TABLES, {}, []
+        for table in map(self.table, table_kinds.NAMES):
             is_main = table.name in MAIN_TABLES
-            for suffix in FORMATS if is_main or len(table) <= READABLE_ROWS else FORMATS[:1]:
-                if is_main or len(table):
-                    table.save(path := folder / f"{table.name}.{suffix}")
-                    written[path] = True
-        written[folder / WORKBOOK] = len(self._layout.summary.rows["cell"]) <= READABLE_ROWS
-        if written[folder / WORKBOOK]:
-            write_atomically(folder / WORKBOOK, workbook(map(self.table, MAIN_TABLES)))
+            for suffix in ("csv", "md", "tex"):
+                path = folder / f"{table.name}.{suffix}"
+                if is_main or (len(table) and (suffix == "csv" or len(table) <= READABLE_ROWS)):
+                    table.save(path)
+                else:
+                    outdated.append(path)
+            if is_main and len(self._layout.columns["cell"]) <= READABLE_ROWS:
+                sheets[table.name] = table.with_factors()
+        if sheets:
+            write_atomically(folder / "tables.xlsx", workbook(sheets))
         with writing(folder):
-            for path in (path for path, is_current in written.items() if not is_current):
+            for path in outdated if sheets else [*outdated, folder / "tables.xlsx"]:
                 path.unlink(missing_ok=True)
 
     def write_figures(self, formats: Iterable[str], term: str | None = None) -> list[Path]:
-        """Save the first view of every plot that has values, as `figures/KIND.FORMAT`."""
-        self._layout.select(term)
+        """Save every plot that has values, as the page first shows it: `figures/KIND.FORMAT`."""
         paths = []
-        for kind in self._gallery.plots:
-            try:
-                figure = self.plot(kind, term)
-            except InputError:
-                continue
-            for suffix in formats:
-                paths.append(self.folder / FIGURES / f"{kind}.{suffix}")
-                figure.save(paths[-1])
+        for kind, plot in self._plots.kinds.items():
+            if figure := self._plots.figure(plot, term, None, {}):
+                for suffix in formats:
+                    paths.append(self.folder / FIGURES / f"{kind}.{suffix}")
+                    figure.save(paths[-1])
         return paths
 
 

@@ -3,13 +3,12 @@
 import json
 import math
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from simstudy.store.atomic import write_atomically
 from simstudy.store.reader import Store
-from simstudy.summarize.entries import Record
 
 FOLDER = "limits"
 # Raise this when a change to the large draws alters their numbers.
@@ -26,7 +25,7 @@ class Effort(NamedTuple):
     free_rows: int
 
     @classmethod
-    def of(cls, study: Record) -> "Effort":
+    def of(cls, study: Mapping[str, Any]) -> "Effort":
         tiers = (rows for most, rows in FREE_ROWS.items() if len(study["cells"]) <= most)
         return cls(2 ** round(math.log2(study["replications"])), next(tiers, 0))
 

@@ -1,132 +1,176 @@
-"""The performance measures: each gives a value and its Monte Carlo standard error for all rows.
+"""The performance measures: each one's formula, Monte Carlo error, title and place in the report.
 
-Size-adjusted power, which takes two cells, has a module of its own. The formulas and their
-sources are in docs/methods/measures.md.
+A `@measure` turns totals into a value and its error, for all rows of the summary at once. The
+summary, the tables and the plots follow from it. docs/methods/measures.md gives the sources.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.numeric.arrays import Bools, Floats
-from simstudy.summarize.moments import Moments, Score
+from simstudy.numeric.arrays import Floats
+from simstudy.summarize.scores import Estimate, Moments
+from simstudy.summarize.tally import Totals
 
-Estimate = tuple[Floats, Floats]
-Z95 = 1.959963984540054
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """All that was gathered, with one entry for each row of the summary."""
-
-    scores: list[Moments]
-    truth: Floats
-    median: Estimate
-    # From the large draws: their estimate and its model-based error, and how many of the cell's
-    # data sets they amount to.
-    limit: Floats
-    limit_se: Floats
-    limit_sets: Floats
-    meets_boundary: Bools
+TARGET_POWER = 0.8
+Formula = Callable[[Totals], Estimate]
 
 
-def _mean(moments: Moments) -> Estimate:
-    return moments.mean, moments.mean_error
+class Measure(NamedTuple):
+    title: str
+    # The table that lists it, and the plot that offers it.
+    table: str = ""
+    plot: str = ""
+    # For a rate, the summary's column that counts its trials.
+    trials: str = ""
+    # What a sound method gives, from alpha.
+    nominal: Callable[[float], Any] = lambda alpha: None
+    # The ends of its axis, where they are fixed, and a goal that is worth a line across the plot.
+    least: float | None = None
+    most: float | None = None
+    goal: float | None = None
 
 
-def _rate(moments: Moments) -> Estimate:
-    rate = moments.mean
-    return rate, np.sqrt(rate * (1 - rate) / moments.count)
+MEASURES: dict[str, Measure] = {}
+FORMULAS: dict[str, Formula] = {}
+# Settings that several measures share.
+BIAS: dict[str, Any] = {"nominal": lambda alpha: 0}
+COVERAGE: dict[str, Any] = {"trials": "n_intervals", "nominal": lambda alpha: 1 - alpha}
+POWER: dict[str, Any] = {"trials": "n_tests", "least": 0, "most": 1, "goal": TARGET_POWER}
+# The summary's columns that count the fits which earned a score.
+COUNTS = {
+    "n_estimates": "estimate",
+    "n_intervals": "has_interval",
+    "n_tests": "rejects",
+    "n_infinite": "is_infinite",
+}
+# The scores that are also compared between two models, fit by fit.
+DIFFERENCES = {
+    "mean_difference": "estimate",
+    "mse_difference": "squared_error",
+    "coverage_difference": "covers",
+    "width_difference": "width",
+    "power_difference": "rejects",
+}
+
+
+def measure(title: str, **shown: Any) -> Callable[[Formula], Formula]:
+    """The function's name becomes the summary's column. `shown` are fields of `Measure`."""
+
+    def register(formula: Formula) -> Formula:
+        MEASURES[formula.__name__], FORMULAS[formula.__name__] = Measure(title, **shown), formula
+        return formula
+
+    return register
+
+
+@measure("Mean estimate", table="limits", plot="bias")
+def mean(totals: Totals) -> Estimate:
+    return Moments(totals, "estimate").mean()
+
+
+@measure("Bias", table="bias", plot="bias", **BIAS)
+def bias(totals: Totals) -> Estimate:
+    value, error = mean(totals)
+    return value - totals.truth, error
+
+
+@measure("Relative bias", table="bias", plot="bias", **BIAS)
+def relative_bias(totals: Totals) -> Estimate:
+    truth = np.where(totals.truth == 0, np.nan, totals.truth)
+    value, error = bias(totals)
+    return value / truth, error / abs(truth)
+
+
+@measure("Empirical SE", table="bias", plot="bias")
+def empirical_se(totals: Totals) -> Estimate:
+    """The error allows for kurtosis: estimates of variances are far from normal."""
+    moments = Moments(totals, "estimate")
+    n, variance = moments.count, moments.variance()
+    return _root(variance, variance * np.sqrt((moments.kurtosis() - (n - 3) / (n - 1)) / n))
+
+
+@measure("Model SE", table="bias", plot="bias")
+def model_se(totals: Totals) -> Estimate:
+    return _root(*Moments(totals, "squared_se").mean())
+
+
+@measure("RMSE", table="bias", plot="bias")
+def rmse(totals: Totals) -> Estimate:
+    return _root(*Moments(totals, "squared_error").mean())
+
+
+@measure("Coverage", table="coverage", plot="coverage", **COVERAGE)
+def coverage(totals: Totals) -> Estimate:
+    return Moments(totals, "covers").rate()
+
+
+@measure("Coverage of the limit", table="coverage", plot="coverage", **COVERAGE)
+def limit_coverage(totals: Totals) -> Estimate:
+    """The error includes what an error in the limit does to the coverage."""
+    rate, error = Moments(totals, "covers_limit").rate()
+    sensitivity, _ = Moments(totals, "limit_sensitivity").mean()
+    return rate, np.hypot(error, np.nan_to_num(sensitivity))
+
+
+@measure("Interval width", table="coverage", plot="coverage")
+def width(totals: Totals) -> Estimate:
+    return Moments(totals, "width").mean()
+
+
+@measure("Power", table="power", plot="power", **POWER)
+def power(totals: Totals) -> Estimate:
+    return Moments(totals, "rejects").rate()
+
+
+@measure("Size-adjusted power", table="power", plot="power", **POWER)
+def size_adjusted_power(totals: Totals) -> Estimate:
+    """The error includes that of the critical value, which is often the larger part."""
+    n = Moments(totals, "rejects").count
+    rate, low, high = totals.adjusted_rejections.T / n
+    return rate, np.sqrt(rate * (1 - rate) / n + ((high - low) / 2) ** 2)
+
+
+@measure("Median bias", table="errors", plot="bias", **BIAS)
+def median_bias(totals: Totals) -> Estimate:
+    return totals.median - totals.truth, totals.median_error
+
+
+@measure("Sign error", table="errors", plot="power", least=0)
+def sign_error(totals: Totals) -> Estimate:
+    return Moments(totals, "wrong_sign").rate()
+
+
+@measure("Magnitude error", table="errors", plot="power")
+def magnitude_error(totals: Totals) -> Estimate:
+    return Moments(totals, "exaggeration").mean()
+
+
+@measure("Limit", table="limits", plot="bias")
+def limit(totals: Totals) -> Estimate:
+    """A draw of k data sets has 1/k of the variance of one, whether the model is right or not.
+
+    Estimates that are cut off at a boundary spread less than a large draw's would.
+    """
+    error = np.sqrt(Moments(totals, "estimate").variance() / totals.limit_sets)
+    doubtful = (totals.boundary > 0) | np.isnan(error)
+    return totals.limit, np.where(doubtful, np.fmax(error, totals.limit_se), error)
+
+
+@measure("Bias from misspecification", table="limits", plot="bias_split", **BIAS)
+def misspecification_bias(totals: Totals) -> Estimate:
+    value, error = limit(totals)
+    return value - totals.truth, error
+
+
+@measure("Bias from a small sample", table="limits", plot="bias_split", **BIAS)
+def small_sample_bias(totals: Totals) -> Estimate:
+    (value, error), (tends_to, limit_error) = mean(totals), limit(totals)
+    return value - tends_to, np.hypot(error, limit_error)
 
 
 def _root(square: Floats, error: Floats) -> Estimate:
     """The delta method for a square root."""
     root = np.sqrt(square)
     return root, np.where(error == 0, 0, error / (2 * root))
-
-
-def _less(estimate: Estimate, truth: Floats) -> Estimate:
-    return estimate[0] - truth, np.where(np.isnan(truth), np.nan, estimate[1])
-
-
-def relative_bias(evidence: Evidence) -> Estimate:
-    truth = np.where(evidence.truth == 0, np.nan, evidence.truth)
-    bias, error = MEASURES["bias"](evidence)
-    return bias / truth, error / abs(truth)
-
-
-def empirical_se(evidence: Evidence) -> Estimate:
-    """The error allows for kurtosis: estimates of variances are far from normal."""
-    moments = evidence.scores[Score.ESTIMATE]
-    n, kurtosis = moments.count, moments.kurtosis
-    return _root(moments.variance, moments.variance * np.sqrt((kurtosis - (n - 3) / (n - 1)) / n))
-
-
-def limit(evidence: Evidence) -> Estimate:
-    """A draw of k data sets has 1/k of the variance of one, whether the model is right or not.
-
-    Estimates that are cut off at a boundary spread less than a large draw's would.
-    """
-    error = np.sqrt(evidence.scores[Score.ESTIMATE].variance / evidence.limit_sets)
-    doubtful = evidence.meets_boundary | np.isnan(error)
-    return evidence.limit, np.where(doubtful, np.fmax(error, evidence.limit_se), error)
-
-
-def limit_coverage(evidence: Evidence) -> Estimate:
-    """The error includes what an error in the limit does to the coverage."""
-    rate, error = _rate(evidence.scores[Score.COVERS_LIMIT])
-    return rate, np.hypot(error, np.nan_to_num(evidence.scores[Score.LIMIT_SENSITIVITY].mean))
-
-
-def small_sample_bias(evidence: Evidence) -> Estimate:
-    mean, error = _mean(evidence.scores[Score.ESTIMATE])
-    value, limit_error = limit(evidence)
-    return mean - value, np.hypot(error, limit_error)
-
-
-MEASURES: dict[str, Callable[[Evidence], Estimate]] = {
-    "mean": lambda e: _mean(e.scores[Score.ESTIMATE]),
-    "bias": lambda e: _less(_mean(e.scores[Score.ESTIMATE]), e.truth),
-    "relative_bias": relative_bias,
-    "empirical_se": empirical_se,
-    "model_se": lambda e: _root(*_mean(e.scores[Score.SQUARED_SE])),
-    "rmse": lambda e: _root(*_mean(e.scores[Score.SQUARED_ERROR])),
-    "coverage": lambda e: _rate(e.scores[Score.COVERS]),
-    "width": lambda e: _mean(e.scores[Score.WIDTH]),
-    "power": lambda e: _rate(e.scores[Score.REJECTS]),
-    "sign_error": lambda e: _rate(e.scores[Score.WRONG_SIGN]),
-    "magnitude_error": lambda e: _mean(e.scores[Score.EXAGGERATION]),
-    "median_bias": lambda e: _less(e.median, e.truth),
-    "limit": limit,
-    "limit_coverage": limit_coverage,
-    "misspecification_bias": lambda e: _less(limit(e), e.truth),
-    "small_sample_bias": small_sample_bias,
-}
-# The denominators: how many usable fits gave each thing.
-DENOMINATORS = {"n_estimates": Score.ESTIMATE, "n_intervals": Score.WIDTH, "n_tests": Score.REJECTS}
-DIFFERENCES = {
-    "mean": Score.ESTIMATE,
-    "mse": Score.SQUARED_ERROR,
-    "coverage": Score.COVERS,
-    "width": Score.WIDTH,
-    "power": Score.REJECTS,
-}
-
-
-def with_errors(estimates: dict[str, Estimate]) -> dict[str, Floats]:
-    """A column for each measure and for its error, which is missing where the measure is."""
-    columns = {}
-    for name, (value, error) in estimates.items():
-        columns[name] = value
-        columns[f"{name}_mcse"] = np.where(np.isfinite(value), error, np.nan)
-    return columns
-
-
-def wilson_interval(rate: Floats, count: Floats) -> Estimate:
-    """The 95% score interval of a rate, which keeps a width at 0 and at 1."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        weight = Z95**2 / count
-        centre = (rate + weight / 2) / (1 + weight)
-        half = np.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)
-    return np.maximum(centre - half, 0), np.minimum(centre + half, 1)

@@ -1,70 +1,68 @@
-"""An exact quantile of a long stream, in bounded memory."""
+"""An exact quantile of a long stream, in little memory."""
+
+import math
 
 import numpy as np
 
 from simstudy.numeric.arrays import Floats
 
-# The quantile's rank wanders by about sqrt(n) / 2, so this lasts to a hundred million values.
-KEPT = 1 << 16
+# Of n values, so many times sqrt(n) are kept to either side of the quantile. Its rank wanders by
+# sqrt(n) / 2 at most, so that is 16 standard deviations.
+KEPT = 8
 
 
 class RunningQuantile:
-    """Keeps the values around one quantile of each column, and counts the others.
+    """Keeps the values around one quantile, and counts the others.
 
     This is Munro and Paterson's (1980) selection, which relies on the values coming in random
     order. If the quantile ever left what is kept, the answer is missing rather than wrong.
     """
 
-    def __init__(self, columns: int, share: float) -> None:
-        self.share = share
-        self.count = np.zeros(columns, np.int64)
-        # Sorted, with missing values last.
-        self._kept = np.empty((columns, 0))
-        self._below = np.zeros(columns, np.int64)
-        # No value that was dropped lies between these.
-        self._floor = np.full(columns, -np.inf)
-        self._ceiling = np.full(columns, np.inf)
+    def __init__(self, share: float) -> None:
+        self.count = 0
+        self._share = share
+        # In order, and all between `_low` and `_high`. So many were dropped below them.
+        self._kept = np.empty(0)
+        self._low, self._high = -math.inf, math.inf
+        self._below = 0
 
     def add(self, values: Floats) -> None:
-        """Take in (values, columns), passing over NaN."""
-        if self._kept.shape[1] > KEPT:
-            self._trim()
-        held = self._kept.shape[1]
-        merged = np.empty((len(self.count), held + len(values)))
-        merged[:, :held], merged[:, held:] = self._kept, values.T
-        self.count += len(values) - np.isnan(merged[:, held:]).sum(axis=1)
-        merged.sort()
-        self._kept = merged
+        """NaN is passed over."""
+        if self.count:
+            self._narrow()
+            inside = values[(values >= self._low) & (values <= self._high)]
+            self._below += int(np.count_nonzero(values < self._low))
+            self._kept = np.sort(np.concatenate([self._kept, inside]))
+        else:
+            self._kept = np.sort(values)
+        self.count += len(values) - int(np.count_nonzero(np.isnan(values)))
+        self._kept = self._kept[: self.count]
 
-    def _trim(self) -> None:
-        windows = []
-        for column, values in enumerate(self._kept):
-            centre = int(self.share * self.count[column]) - self._below[column]
-            start = min(max(centre - KEPT // 2, 0), len(values) - KEPT)
-            if start > 0:
-                self._floor[column] = np.fmax(self._floor[column], values[start - 1])
-            if start + KEPT < len(values):
-                self._ceiling[column] = np.fmin(self._ceiling[column], values[start + KEPT])
-            self._below[column] += start
-            windows.append(values[start : start + KEPT])
-        self._kept = np.array(windows)
+    def _narrow(self) -> None:
+        centre = int(self._share * self.count) - self._below
+        reach = int(KEPT * math.sqrt(self.count))
+        start, stop = centre - reach, centre + reach
+        if 0 < stop < len(self._kept):
+            self._kept = self._kept[:stop]
+            self._high = self._kept[-1]
+        if 0 < start < len(self._kept):
+            self._kept = self._kept[start:]
+            self._low = self._kept[0]
+            self._below += start
 
-    def at(self, ranks: Floats) -> Floats:
-        """The values of the given ranks, counted from 0 and rounded down: (ranks, columns)."""
-        width = self._kept.shape[1]
-        if width == 0:
-            return np.full(ranks.shape, np.nan)
-        places = np.minimum(np.maximum(ranks, 0), self.count - 1).astype(np.int64) - self._below
-        values = self._kept[np.arange(len(self.count)), places % width]
-        exact = (places >= 0) & (places < width)
-        return np.where(exact & (values >= self._floor) & (values <= self._ceiling), values, np.nan)
+    def at(self, rank: float) -> float:
+        """The value of this rank, counted from 0 and rounded down."""
+        place = int(min(max(rank, 0), self.count - 1)) - self._below
+        return self._kept.item(place) if 0 <= place < len(self._kept) else math.nan
 
 
-def median_with_error(middle: RunningQuantile) -> Floats:
-    """The median, and its error from the order statistics of a 95% interval: (2, columns)."""
+def median_with_error(middle: RunningQuantile) -> tuple[float, float]:
+    """The error comes from the order statistics of a 95% interval."""
     n = middle.count
     low, high = (n - 1) // 2, n // 2
-    reach = np.minimum(np.ceil(0.98 * np.sqrt(n)), low)
-    values = middle.at(np.array([low, high, low - reach, high + reach]))
-    error = (values[3] - values[2]) / (high - low + 2 * reach) * np.sqrt(n) / 2
-    return np.array([(values[0] + values[1]) / 2, error])
+    median = (middle.at(low) + middle.at(high)) / 2
+    if n < 2:
+        return median, math.nan
+    reach = min(math.ceil(0.98 * math.sqrt(n)), low)
+    slope = (middle.at(high + reach) - middle.at(low - reach)) / (high - low + 2 * reach)
+    return median, slope * math.sqrt(n) / 2

@@ -1,42 +1,40 @@
-"""A results folder becomes a summary: one pass over its estimates, in bounded memory."""
+"""A results folder becomes a summary: every measure, for each cell, model and term."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import chain, groupby
-from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from simstudy.numeric.arrays import Ints
 from simstudy.store.arrow import to_arrow
-from simstudy.store.reader import Store, Stored, open_store
-from simstudy.study.own import registry
-from simstudy.summarize import limits
-from simstudy.summarize.custom import CustomMeasures
-from simstudy.summarize.entries import Entry, Record, cell_entries, compared_models, selections
-from simstudy.summarize.measures import with_errors
-from simstudy.summarize.rows import Columns, Rows, differences, performance
-from simstudy.summarize.shapes import DIGESTS, zip_size
-from simstudy.summarize.size_adjusted import SizeAdjustment, Term
-from simstudy.summarize.tally import Comparison, Tally, family_block
+from simstudy.store.reader import Store, open_store
+from simstudy.summarize.gather import PAIR, Gathered
+from simstudy.summarize.measures import COUNTS, DIFFERENCES, FORMULAS
+from simstudy.summarize.scores import Moments
+from simstudy.summarize.tally import TOTALS
 
-Window = Mapping[str, Stored]
+# Equally long arrays. `cell` indexes the study's cells, and a missing number is NaN.
+Columns = dict[str, NDArray]
 
 
 @dataclass(frozen=True)
 class Summary:
-    study: Record
+    study: Mapping[str, Any]
     # Each cell's level of each factor: (cells, factors).
     levels: Ints
     # One row for each cell, model and term. `null` is 1 where the null hypothesis is true.
     rows: Columns
-    # For each of those rows, the digests behind histograms and zip plots; none in a huge study.
-    shapes: Columns
+    # For each of those rows, what histograms and zip plots show; nothing in a huge study.
+    plot_samples: Columns
     # One row for each cell, pair of models and term: `model` less `versus`.
     differences: Columns
+    # The criterion of each test that counts a criterion's choices.
+    criteria: Mapping[str, str]
     # How many fits of each model or test were unusable for each reason.
     reasons: Mapping[str, Counter[str]]
     # How many results of models and tests are on disk, and how many the study asks for.
@@ -45,12 +43,13 @@ class Summary:
 
     @property
     def measures(self) -> list[str]:
+        """The built-in ones, then the user's own."""
         return [name for name in self.rows if f"{name}_mcse" in self.rows]
 
     def to_arrow(self) -> pa.Table:
-        return to_arrow(self.labelled(self.rows))
+        return to_arrow(self.with_factors(self.rows))
 
-    def labelled(self, columns: Columns) -> Columns:
+    def with_factors(self, columns: Columns) -> Columns:
         """With a column for each factor in place of `cell`."""
         codes = self.levels[columns["cell"]].T
         factors = {
@@ -67,103 +66,57 @@ class Summary:
 
 def summarize(folder: Path | str | Store) -> Summary:
     store = open_store(folder)
+    study, tests = store.record, store.record["condition"].get("tests") or {}
+    criteria = {name: keys["by"] for name, keys in tests.items() if keys and keys.get("by")}
+    codes = {name: {v: code for code, v in enumerate(vs)} for name, vs in study["factors"].items()}
+    levels = np.array(
+        [[codes[name][cell["factors"][name]] for name in codes] for cell in study["cells"]], int
+    )
     with np.errstate(all="ignore"):
-        gatherer = _Gatherer(store)
-        for cell, windows in _by_cell(store):
-            gatherer.add_cell(cell, windows)
+        gathered = Gathered(store, levels, criteria)
         pa.default_memory_pool().release_unused()
-        return gatherer.summary()
+        rows, differences = _performance(gathered), _differences(gathered)
+    parts = gathered.plot_samples or [{}]
+    samples = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    wanted = sum(cell["replications"] * len(cell["outcomes"]) for cell in study["cells"])
+    return Summary(
+        study, levels, rows, samples, differences, criteria, gathered.reasons, gathered.done, wanted
+    )
 
 
-def _by_cell(store: Store) -> Iterator[tuple[int, Iterable[Window]]]:
-    """Every cell, also those that have nothing on disk yet."""
-    reached = 0
-    for cell, blocks in groupby(store.blocks(), itemgetter(0)):
-        yield from ((empty, ()) for empty in range(reached, cell))
-        yield cell, map(itemgetter(1), blocks)
-        reached = cell + 1
-    yield from ((empty, ()) for empty in range(reached, len(store.record["cells"])))
-
-
-def _levels(study: Record) -> Ints:
-    codes = {
-        name: {level: code for code, level in enumerate(levels)}
-        for name, levels in study["factors"].items()
+def _performance(gathered: Gathered) -> Columns:
+    totals = np.array(gathered.totals, TOTALS).view(np.recarray)
+    totals.adjusted_rejections[:] = gathered.adjustment.rejections(gathered.places)
+    usable = totals.converged + totals.boundary
+    columns = {
+        **{name: totals[name].copy() for name in ("cell", "model", "term", "truth")},
+        "replications": usable + totals.not_converged + totals.failed,
+        "usable": usable,
+        **_with_errors({name: formula(totals) for name, formula in FORMULAS.items()}),
+        **{name: totals[name].copy() for name in ("null", "boundary", "not_converged", "failed")},
+        **{name: Moments(totals, score).count.astype(int) for name, score in COUNTS.items()},
     }
-    rows = [[codes[name][cell["factors"][name]] for name in codes] for cell in study["cells"]]
-    return np.array(rows, np.int64)
+    for name, values in gathered.own.values.items():
+        # A user's measure may replace a built-in one, but no label or count.
+        free = f"{name}_" if name in columns and name not in FORMULAS else name
+        columns |= _with_errors({free: np.reshape(values, (-1, 2)).T})
+    return columns
 
 
-class _Gatherer:
-    def __init__(self, store: Store) -> None:
-        self.study = study = store.record
-        self.levels = _levels(study)
-        self.limits = limits.load(store) if study.get("limits", True) else {}
-        self.effort = limits.Effort.of(study)
-        self.adjustment = SizeAdjustment(self.levels, self._nulls(), study["alpha"])
-        self.custom = CustomMeasures(registry.measures())
-        rows = sum(len(o["truths"]) for cell in study["cells"] for o in cell["outcomes"].values())
-        self.intervals = zip_size(rows)
-        self.rows, self.differences = Rows(performance), Rows(differences)
-        # The model or test of each row.
-        self.names: list[str] = []
-        self.reasons: dict[str, Counter[str]] = defaultdict(Counter)
-        self.done = 0
+def _differences(gathered: Gathered) -> Columns:
+    pairs = np.array(gathered.pairs, PAIR).view(np.recarray)
+    moments = {name: Moments(pairs, score) for name, score in DIFFERENCES.items()}
+    return {
+        **{name: pairs[name].copy() for name in ("cell", "model", "versus", "term")},
+        "pairs": np.max([each.count for each in moments.values()], axis=0).astype(int),
+        **_with_errors({name: each.mean() for name, each in moments.items()}),
+    }
 
-    def _nulls(self) -> dict[Term, dict[int, bool]]:
-        nulls: dict[Term, dict[int, bool]] = defaultdict(dict)
-        without_size = selections(self.study)
-        for cell, record in enumerate(self.study["cells"]):
-            for name, entry in cell_entries(self.study, record).items():
-                for term, truth in entry.truths.items():
-                    if truth.null is not None and name not in without_size:
-                        nulls[name, term][cell] = truth.null
-        return nulls
 
-    def _tally(self, entry: Entry, first: Stored | None) -> Tally:
-        limit = self.limits.get(self.effort.key(entry.key), limits.Limit(0, {}))
-        return Tally(entry, first, limit, self.study["alpha"], self.intervals)
-
-    def add_cell(self, cell: int, windows: Iterable[Window]) -> None:
-        entries, windows = cell_entries(self.study, self.study["cells"][cell]), iter(windows)
-        first = next(windows, {})
-        tallies = {name: self._tally(entry, first.get(name)) for name, entry in entries.items()}
-        comparisons = {
-            (model, versus): Comparison(tallies[model], tallies[versus])
-            for model, versus in compared_models(self.study, entries)
-        }
-        for window in chain([first], windows):
-            blocks = {name: tallies[name].read(stored) for name, stored in window.items()}
-            self.done += sum(len(block.status) for block in blocks.values())
-            for name, entry in entries.items():
-                if entry.members and all(source in blocks for source, _ in entry.members):
-                    blocks[name] = family_block(entry, tallies, blocks)
-            for name, block in blocks.items():
-                tallies[name].add(block)
-                for column, term in enumerate(tallies[name].terms):
-                    if self.adjustment.wants(place := (cell, (name, term))):
-                        self.adjustment.add(place, block.usable_only(block.results.p[:, column]))
-            for (model, versus), comparison in comparisons.items():
-                if model in blocks and versus in blocks:
-                    comparison.add(blocks[model], blocks[versus])
-            self.custom.keep(window)
-        self.adjustment.end_cell()
-        self.custom.end_cell(tallies)
-        for name, tally in tallies.items():
-            self.names += [name] * len(tally.terms)
-            self.reasons[name].update(tally.reasons)
-            self.rows.add(tally.columns(cell))
-        for comparison in comparisons.values():
-            self.differences.add(comparison.columns(cell))
-
-    def summary(self) -> Summary:
-        rows = self.rows.columns()
-        shapes = {name: rows.pop(name) for name in DIGESTS if name in rows}
-        places = zip(rows["cell"].tolist(), zip(self.names, rows["term"], strict=True), strict=True)
-        rows |= with_errors({"size_adjusted_power": self.adjustment.power(places)})
-        rows |= self.custom.columns()
-        wanted = sum(cell["replications"] * len(cell["outcomes"]) for cell in self.study["cells"])
-        paired = self.differences.columns()
-        return Summary(
-            self.study, self.levels, rows, shapes, paired, self.reasons, self.done, wanted
-        )
+def _with_errors(estimates: Mapping[str, Any]) -> Columns:
+    """A column for each value and one for its error, which only a finite value has."""
+    columns = {}
+    for name, (value, error) in estimates.items():
+        columns[name] = np.array(value)
+        columns[f"{name}_mcse"] = np.where(np.isfinite(value), error, np.nan)
+    return columns

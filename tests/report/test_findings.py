@@ -1,9 +1,13 @@
+import re
+
+import numpy as np
 import pytest
 
-from simstudy.report import findings
+from simstudy.report.findings import power_findings
 from simstudy.report.headline import headline
-from simstudy.report.methods import methods
-from simstudy.report.series import Layout
+from simstudy.report.layout import Layout
+from simstudy.report.misses import miss_findings
+from simstudy.report.study_page import study_page
 from simstudy.report.write import write_outputs
 from simstudy.summarize.summary import summarize
 from tests.support.made_up import outcome, t_tests, write_folder
@@ -20,39 +24,40 @@ def sentences(found):
 def test_the_size_for_80_percent_is_the_first_past_the_closed_form(tmp_path):
     # A z test needs (2.8 / effect)^2: 87 at 0.3, and 784 at 0.1.
     factors = {"n": [25, 50, 100, 200], "effect": [0.0, 0.1, 0.3]}
-    honest, hasty = findings.power_findings(layout_of(tmp_path, t_tests(2000), factors))
+    layout = layout_of(tmp_path, t_tests(2000), factors)
+    honest, _ = power_findings(layout, set())
     assert [row[:2] for row in honest.cells[1]] == [["0.1", "over 200"], ["0.3", "100"]]
     assert "reaches 80% power at n = 100; in 1 of 2 designs" in honest.text
-    assert "inflated" in hasty.text
-    assert "inflated" not in honest.text
+    flattered = re.findall(r"<b>([^<]*)</b>[^<]*Type I error is inflated", study_page(layout))
+    assert flattered == ["x (hasty)"]
 
 
 @pytest.mark.parametrize(
     ("check", "flagged"),
     [
-        ("type1", {"x (hasty)"}),
+        ("power", {"x (hasty)"}),
         ("bias", {"Intercept (hasty)"}),
         ("coverage", {"x (hasty)", "Intercept (hasty)"}),
     ],
 )
 def test_only_the_wrong_model_is_flagged_among_hundreds_of_cells(tmp_path, check, flagged):
     layout = layout_of(tmp_path, t_tests(300), {"n": [*range(20, 120)], "effect": [0.0, 0.3]})
-    assert {finding.subject for finding in findings.miss_findings(layout, check)} == flagged
+    assert {finding.subject for finding in miss_findings(layout, check)} == flagged
 
 
 def test_one_sound_cell_reads_plainly(tmp_path):
     layout = layout_of(tmp_path, t_tests(models=["honest"]))
-    assert sentences(findings.power_findings(layout))[0].startswith("x (honest) has power 0.5")
-    assert sentences(findings.miss_findings(layout, "bias")) == [
+    assert sentences(power_findings(layout, set()))[0].startswith("x (honest) has power 0.5")
+    assert sentences(miss_findings(layout, "bias")) == [
         "In every cell, bias is within Monte Carlo error of 0."
     ]
-    assert findings.miss_findings(layout, "type1") == []
+    assert miss_findings(layout, "power") == []
 
 
 def test_a_criterion_has_no_type_one_error(tmp_path):
     picks = {"m": ({"pick": 0}, outcome(["pick"], [1] * 100, p=[0, 1] * 50))}
     layout = layout_of(tmp_path, lambda: picks, condition={"tests": {"pick": {"by": "aic"}}})
-    assert findings.miss_findings(layout, "type1") == []
+    assert miss_findings(layout, "power") == []
 
 
 def test_every_output_says_when_results_are_partial(tmp_path):
@@ -79,8 +84,22 @@ def test_the_headline_stays_short_and_follows_the_focus(tmp_path):
 
 
 def test_the_methods_state_the_design(tmp_path):
-    text = methods(layout_of(tmp_path, t_tests(20), {"n": [10, 20], "effect": [0.3]}))
-    assert text["Data generation"].startswith(
-        "We varied n (10, 20), in 2 cells, with effect = 0.3."
-    )
-    assert "From 20 replications of each cell (seed 1)" in text["Performance measures"]
+    models = {"<b>": {"formula": "y ~ ${factors.n}"}, "other": {"df": "normal"}}
+    factors = {"n": [10, 20], "effect": [0.3]}
+    layout = layout_of(tmp_path, t_tests(20), factors, condition={"models": models})
+    text = " ".join(study_page(layout).split())
+    assert "We varied n (10, 20), in 2 cells, with effect = 0.3." in text
+    assert "we fitted &lt;b&gt; (formula = y ~ n) and other (df = normal)." in text
+    assert "From 20 replications of each cell (seed 1)" in text
+
+
+def test_every_output_says_that_means_leave_out_infinite_estimates(tmp_path):
+    estimates = [*np.linspace(1, 2, 60), *[np.inf] * 40]
+    made = {"m": ({"theta": 50}, outcome(["theta"], estimates, lower=[0] * 100))}
+    report = write_outputs(write_folder(tmp_path, lambda: made))
+    assert "theta (m) is infinite in 40 of 100 usable fits" in report.headline()
+    assert "is infinite in 40 of 100" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert list(report.table("bias").to_frame().n_infinite) == [40]
+    assert "but not in means" in report.table("bias").to_latex()
+    # The finite estimates are all too low, but the estimator is not.
+    assert miss_findings(Layout(summarize(tmp_path)), "bias") == []

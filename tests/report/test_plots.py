@@ -2,9 +2,11 @@ import xml.etree.ElementTree as ElementTree
 
 import numpy as np
 import pytest
+from statsmodels.stats.proportion import proportion_confint
 
 from simstudy.errors import InputError
-from simstudy.report.catalogue import PLOTS
+from simstudy.report.study_plots.inputs import with_wilson_band
+from simstudy.report.study_plots.kinds import PLOTS
 from simstudy.report.write import Report
 from tests.support.drawings import marks
 from tests.support.made_up import HOSTILE, outcome, t_tests, write_folder
@@ -98,3 +100,10 @@ def test_labels_stay_text_in_a_figure(tmp_path):
 def test_a_view_that_cannot_be_drawn_says_why(report, view, message):
     with pytest.raises(InputError, match=message):
         report.plot(**view)
+
+
+def test_wilson_intervals_agree_with_statsmodels():
+    hits = np.array([0, 1, 25, 50])
+    expected = proportion_confint(hits, 50, method="wilson")
+    _, *band = with_wilson_band(hits / 50, np.full(4, 50))
+    np.testing.assert_allclose(band, expected, atol=1e-12)

@@ -1,6 +1,6 @@
 import pytest
 
-from simstudy.report.catalogue import PLOTS
+from simstudy.report.study_plots.kinds import PLOTS
 from simstudy.report.write import write_outputs
 from tests.support.browser import opened, settle
 from tests.support.made_up import HOSTILE, outcome, t_tests, write_folder

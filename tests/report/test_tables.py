@@ -82,7 +82,7 @@ def test_latex_compiles_with_booktabs_alone_and_fits_its_pages(hostile, tmp_path
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-1500:]
-    assert "Overfull \\vbox" not in done.stdout
+    assert "Overfull" not in done.stdout
     assert r"50\%\_a\&b" in source
 
 

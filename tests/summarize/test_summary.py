@@ -3,12 +3,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.proportion import proportion_confint
 
 from simstudy.store import reader
 from simstudy.study.own import registry
 from simstudy.summarize import quantile
-from simstudy.summarize.measures import wilson_interval
 from simstudy.summarize.size_adjusted import null_partners
 from simstudy.summarize.summary import summarize
 from tests.support.made_up import outcome, t_tests, write_folder
@@ -97,11 +95,21 @@ def test_no_truth_gives_no_bias_and_an_endless_interval_covers(tmp_path):
     assert (known.coverage, known.width) == (0.5, np.inf)
 
 
+def test_infinite_estimates_count_in_medians_and_rates_but_not_in_means(tmp_path):
+    inf = np.inf
+    result = outcome(["x"], [1, 2, 6, inf, inf], lower=[0, 1, 5, 0, 0], upper=[2, 3, 7, inf, inf])
+    row = only_row(tmp_path, result, truth=2)
+    assert (row.n_estimates, row.n_infinite, row.n_intervals) == (3, 2, 5)
+    assert (row["mean"], row.bias, row.width) == (3, 1, 2)
+    assert (row.empirical_se, row.rmse) == pytest.approx((7**0.5, (17 / 3) ** 0.5))
+    assert (row.median_bias, row.coverage) == (4, 0.8)
+
+
 def test_files_and_blocks_change_no_bit(tmp_path, monkeypatch):
     factors = {"n": [10, 40], "effect": [0.0, 0.5]}
     whole = summarize(write_folder(tmp_path / "whole", t_tests(300), factors))
     monkeypatch.setattr(reader, "WINDOW", 64)
-    monkeypatch.setattr(quantile, "KEPT", 100)
+    monkeypatch.setattr(quantile, "KEPT", 3)
     pieces = summarize(write_folder(tmp_path / "pieces", t_tests(300), factors, piece=77))
     assert whole.to_arrow().equals(pieces.to_arrow())
     np.testing.assert_equal(whole.differences, pieces.differences)
@@ -118,19 +126,17 @@ def test_a_partial_folder_counts_what_is_on_disk(tmp_path):
 
 
 @pytest.mark.parametrize("share", [0.05, 0.5])
-def test_a_running_quantile_is_exact_or_missing(monkeypatch, share):
-    monkeypatch.setattr(quantile, "KEPT", 1000)
-    values = np.random.default_rng(3).normal(size=(20_000, 4))
-    values[::3, 1], values[:, 2], values[:, 3] = NAN, values[:, 2].round(), np.arange(20_000)
-    running = quantile.RunningQuantile(4, share)
-    for block in np.split(values, 20):
-        running.add(block)
-    ranks = (running.count * share).astype(int)
-    expected = np.sort(values, axis=0)[ranks, range(4)]
-    found = running.at(ranks[None])[0]
-    assert list(found[:3]) == list(expected[:3])
-    # Values in rising order defeat the method, which must then say so.
-    assert np.isnan(found[3]) or found[3] == expected[3]
+def test_a_running_quantile_is_exact_or_missing(share):
+    noise = np.random.default_rng(3).normal(size=20_000)
+    rising = np.arange(20_000.0)
+    for values in (noise, np.where(rising % 3, noise, NAN), noise.round(), rising):
+        running = quantile.RunningQuantile(share)
+        for block in np.split(values, 20):
+            running.add(block)
+        rank = int(np.isfinite(values).sum() * share)
+        found = running.at(rank)
+        # Values in rising order defeat the method, which must then say so.
+        assert found == np.sort(values)[rank] or (values is rising and np.isnan(found))
 
 
 @pytest.mark.parametrize("effects", [[0.0, 0.3], [-0.3, 0.0]])
@@ -206,9 +212,3 @@ def test_a_factor_may_have_the_name_of_a_measure(tmp_path):
     rows = frame(write_folder(tmp_path, t_tests(10), {"boundary": [1, 2]}))
     assert set(rows.boundary) == {1, 2}
     assert set(rows.boundary_) == {0}
-
-
-def test_wilson_intervals_agree_with_statsmodels():
-    hits = np.array([0, 1, 25, 50])
-    expected = proportion_confint(hits, 50, method="wilson")
-    np.testing.assert_allclose(wilson_interval(hits / 50, np.full(4, 50)), expected, atol=1e-12)

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from simstudy.errors import InputError, unknown
+from simstudy.errors import unknown
 from simstudy.numeric.arrays import Ints
-from simstudy.report import plot_data
-from simstudy.report.catalogue import PLOTS, Plot
 from simstudy.report.figure import THEME, Figure, Spec, records
-from simstudy.report.plots import ROLES, arranged
-from simstudy.report.series import Layout
+from simstudy.report.layout import Layout
+from simstudy.report.study_plots import inputs
+from simstudy.report.study_plots.kinds import PLOTS, Plot
+from simstudy.report.study_plots.parts import ROLES, arranged
 from simstudy.report.words import level_text
+from simstudy.summarize.size_adjusted import moving_factors
 
 # More levels than these are not given a role unasked.
 MOST_LEVELS = {"color": 10, "column": 6, "row": 4}
@@ -22,42 +22,39 @@ MOST_LEVELS = {"color": 10, "column": 6, "row": 4}
 PANEL_SIZES = {"column": [480, 380, 260, 200, 160, 130], "row": [260, 190, 150, 130]}
 
 
-class Gallery:
+class StudyPlots:
     """All that the page and Python need to draw any plot of one study."""
 
     def __init__(self, layout: Layout, measures: Sequence[str]) -> None:
         self.layout = layout
-        self.dimensions = plot_data.dimensions(layout)
-        self.measures = plot_data.measures(layout)
-        self.columns = plot_data.columns(layout, measures)
-        self.model, self.nothing = len(self.dimensions) - 2, len(self.dimensions) - 1
-
-    @cached_property
-    def plots(self) -> dict[str, Plot]:
-        """Those that this study has the factors for. Users' measures join the plot of bias."""
-        numbers = sum(dimension["numeric"] for dimension in self.dimensions)
-        own = tuple(name for name in self.measures if name not in plot_data.TITLES)
-        return {
+        self.dimensions = inputs.dimensions(layout)
+        self.measures = inputs.measures(layout)
+        self.columns = inputs.columns(layout, measures)
+        self.model, self.nothing = len(layout.varied), len(layout.varied) + 1
+        numbers = sum(factor.is_numeric for factor in layout.varied)
+        own = tuple(name for name in self.measures if name not in inputs.PLOTTED)
+        # The plots that this study has the factors for. Users' measures go wherever bias does.
+        self.kinds = {
             name: plot._replace(measures=plot.measures + own * ("bias" in plot.measures))
             for name, plot in PLOTS.items()
-            if (numbers if plot.numeric else self.model) >= plot.factors
+            if (numbers if plot.numeric else len(layout.varied)) >= plot.factors
             if plot.needs in self.columns
         }
 
     def spec(self, plot: Plot) -> Spec:
         return THEME | arranged(plot.draw(), len(self.dimensions))
 
-    def rows(self, term: str, model: str | None) -> Ints:
-        return np.sort(np.concatenate([series.rows for series in self.layout.select(term, model)]))
+    def rows(self, name: str, model: str | None) -> Ints:
+        return np.sort(np.concatenate([term.rows for term in self.layout.select(name, model)]))
 
-    def preference(self, term: str) -> list[int]:
+    def preference(self, name: str) -> list[int]:
         """The dimensions in the order in which they get roles: a size, the model, what is true."""
-        layout = self.layout
-        series = layout.select(term)[0]
-        telling = {*series.moves("null"), *series.moves("truth")}
-        factors = sorted(layout.varied, key=lambda f: (f not in telling, f not in layout.sizes))
-        first = (layout.sizes or [f for f in factors if layout.is_numeric(f)] or factors)[:1]
-        order = [layout.varied.index(f) for f in dict.fromkeys([*first, *factors])]
+        varied, sizes, term = self.layout.varied, self.layout.sizes, self.layout.select(name)[0]
+        levels = self.columns["at"][term.rows, : self.model]
+        moves = moving_factors(levels, term["null"]) | moving_factors(levels, term["truth"])
+        factors = sorted(varied, key=lambda f: (not moves[varied.index(f)], f not in sizes))
+        first = (sizes or [factor for factor in factors if factor.is_numeric] or factors)[:1]
+        order = [varied.index(factor) for factor in dict.fromkeys([*first, *factors])]
         return [*order[:1], self.model, *order[1:]]
 
     def view(
@@ -91,9 +88,8 @@ class Gallery:
             middle = np.sort(at[:, dimension])[len(at) // 2]
             at = at[at[:, dimension] == middle]
         view |= {} if plot.roles else self._loops(filled, measure)
-        return (
-            dict.fromkeys(ROLES, self.nothing) | view | {"measure": measure, "held": at[0].tolist()}
-        )
+        view |= {"measure": measure, "held": at[0].tolist()}
+        return dict.fromkeys(ROLES, self.nothing) | view
 
     def _filled(self, plot: Plot, rows: Ints, measure: str) -> Ints:
         if measure not in self.columns:
@@ -114,56 +110,37 @@ class Gallery:
         return {"color": self.model, "loops": loops, "strides": strides}
 
     def _suits(self, plot: Plot, role: str, dimension: int) -> bool:
+        described = self.dimensions[dimension]
         if role in ("x", "y") and plot.factors:
-            return (
-                self.dimensions[dimension]["numeric"] if plot.numeric else dimension != self.model
-            )
+            return described["numeric"] if plot.numeric else dimension != self.model
         if role == "column" and plot.roles[0] == role and dimension == self.model:
             return False
-        return len(self.dimensions[dimension]["labels"]) <= MOST_LEVELS.get(role, np.inf)
+        return len(described["labels"]) <= MOST_LEVELS.get(role, np.inf)
 
-    def figure(
-        self,
-        kind: str,
-        term: str | None,
-        model: str | None,
-        measure: str | None,
-        hold: Mapping[str, Any],
-        roles: Mapping[str, str | None],
-    ) -> Figure:
-        if kind not in PLOTS:
-            kind, measure = ("bias", kind) if kind in self.measures else (kind, measure)
-        if kind not in self.plots:
-            raise unknown("plot for this study", kind, self.plots)
-        plot = self.plots[kind]
-        chosen = self._chosen(plot, measure, hold, roles)
-        offered = {series.term for series in self.layout.select(term, model)}
-        for name in dict.fromkeys(s.term for s in self.layout.by_interest if s.term in offered):
-            rows = self.rows(name, model)
-            if view := self.view(plot, rows, self.preference(name), chosen):
-                return self._drawn(plot, rows, view, name)
-        raise InputError(f"the {kind} plot has no values for {term or 'any term'} in these cells")
+    def figure(self, plot: Plot, name: str | None, model: str | None, asked: Spec) -> Figure | None:
+        """Of this term, or else of the most telling one that has values."""
+        offered = {term.name for term in self.layout.select(name, model)}
+        for each in dict.fromkeys(t.name for t in self.layout.by_interest if t.name in offered):
+            rows = self.rows(each, model)
+            if view := self.view(plot, rows, self.preference(each), asked):
+                return self._drawn(plot, rows, view, each)
+        return None
 
-    def _chosen(
+    def chosen(
         self, plot: Plot, measure: str | None, hold: Mapping[str, Any], roles: Mapping[str, Any]
     ) -> Spec:
+        """The part of a view that a user has named."""
         names = [dimension["name"] for dimension in self.dimensions[:-1]]
-
-        def find(kind: str, name: str, valid: list[str]) -> int:
-            if name not in valid:
-                raise unknown(kind, name, valid)
-            return valid.index(name)
-
         chosen: Spec = {"held": {}}
         for role, name in roles.items():
-            find("option", role, list(plot.roles))
-            chosen[role] = self.nothing if name is None else find("varied factor", name, names)
+            _find("option", role, plot.roles)
+            chosen[role] = self.nothing if name is None else _find("varied factor", name, names)
         for name, level in hold.items():
-            dimension = find("varied factor", name, names)
+            dimension = _find("varied factor", name, names)
             labels = self.dimensions[dimension]["labels"]
-            chosen["held"][dimension] = find(f"level of {name}", level_text(level), labels)
+            chosen["held"][dimension] = _find(f"level of {name}", level_text(level), labels)
         if measure is not None:
-            find("measure", measure, list(self.measures))
+            _find("measure", measure, list(self.measures))
             chosen["measure"] = measure
         return chosen
 
@@ -185,3 +162,9 @@ class Gallery:
             if plot.roles:
                 spec["spec"][side] = sizes[: len(np.unique(at[:, view[role]]))][-1]
         return Figure(spec)
+
+
+def _find(kind: str, name: str, valid: Sequence[str]) -> int:
+    if name not in valid:
+        raise unknown(kind, name, valid)
+    return valid.index(name)

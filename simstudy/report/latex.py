@@ -1,0 +1,150 @@
+"""A table as LaTeX that needs booktabs alone and fits a page. Users' labels stay text."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+
+from simstudy.report.markup import Rows, one_line
+from simstudy.report.rounding import MISSING
+
+# In points: the text of a plain article, the gap between columns, and the most that labels take.
+PAGE_WIDTH, GAP, LABEL_WIDTH = 345, 6, 210
+# A tabular cannot break across pages.
+MOST_ROWS = 40
+GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
+SIGNS = (
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    # After a row's end, a bracket or a star would be read as its argument.
+    | {sign: f"{{{sign}}}" for sign in "[]*`'"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+        MISSING: "{--}",
+        "\N{MINUS SIGN}": "$-$",
+        "\N{LESS-THAN OR EQUAL TO}": r"$\le$",
+        "\N{GREATER-THAN OR EQUAL TO}": r"$\ge$",
+    }
+    | {
+        unicodedata.lookup(
+            f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER "
+            + name.upper().replace("LAMBDA", "LAMDA")
+        ): f"$\\{name}$"
+        for name in GREEK.split()
+    }
+)
+# What pdflatex can set with no further package: these, and letters with one common accent.
+READABLE = "ßæÆøØœŒłŁ°±×÷²³µ€£§·…“”‘’—"  # noqa: RUF001
+ACCENTED = re.compile("[a-zA-Z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")
+NUMBER = re.compile(r"-?[\d.]+(e[-+]\d+)?( \([-+\d.e]+\))?")
+
+# A heading, then the values.
+Column = Sequence[str]
+
+
+def latex(caption: str, header: Sequence[str], rows: Rows, labels: int, titles: int) -> str:
+    """A tabular for each value of the first `titles` columns, and of more if labels are wide."""
+    widths = [
+        GAP + max(map(_width, {header[column], *(row[column] for row in rows)}))
+        for column in range(labels)
+    ]
+    while sum(widths[titles:]) > LABEL_WIDTH:
+        titles += 1
+    parts = [f"% Needs \\usepackage{{booktabs}}.\n\\noindent {_escaped(caption)}\n"]
+    for _, group in groupby(rows, lambda row: row[:titles]):
+        body = list(group)
+        for start in range(0, len(body), MOST_ROWS):
+            columns = list(zip(header, *body[start : start + MOST_ROWS], strict=True))
+            parts += _tabulars(columns, titles, widths)
+    return "\n\\medskip\\noindent\n".join(parts)
+
+
+def _tabulars(columns: Rows, titles: int, label_widths: list[float]) -> Iterator[str]:
+    """What all the rows share goes beneath them, and columns that do not fit go in a next part."""
+    labels: list[Column] = []
+    numbers: list[Column] = []
+    shared, room = [], float(PAGE_WIDTH)
+    for place, column in enumerate(columns[titles:], titles):
+        values = set(column[1:])
+        if values == {MISSING}:
+            continue
+        if (labels or numbers) and len(values) == 1 < len(column) - 1 and "(" not in column[1]:
+            shared.append(column)
+        elif place < len(label_widths):
+            labels.append([*map(_escaped, column)])
+            room -= label_widths[place]
+        else:
+            numbers.append(column)
+    for part in _fitting(numbers, room):
+        sides = "l" * len(labels) + "r" * len(part)
+        texts = [*labels, *map(_numbers, part)]
+        head, *body = (" & ".join(row) + " \\\\\n" for row in zip(*texts, strict=True))
+        yield (
+            "\\begin{minipage}{\\linewidth}\\footnotesize\\raggedright"
+            f"\\setlength{{\\tabcolsep}}{{{GAP / 2}pt}}\n{_stated(columns[:titles])}\\par\n"
+            f"\\begin{{tabular}}{{@{{}}{sides}@{{}}}}\n\\toprule\n{head}\\midrule\n{''.join(body)}"
+            f"\\bottomrule\n\\end{{tabular}}\\par\\smallskip\n{_stated(shared)}\\end{{minipage}}\n"
+        )
+
+
+def _fitting(columns: list[Column], room: float) -> list[list[Column]]:
+    """The columns in as few equal parts as fit, or else one in each."""
+    # The longest number may lack another's minus sign, which is a wide one.
+    widths = [GAP + max(_width(head), _width(max(rest, key=len)) + 3) for head, *rest in columns]
+    for parts in range(1, len(columns) + 1):
+        size = math.ceil(len(columns) / parts)
+        starts = range(0, len(columns), size)
+        if size == 1 or all(sum(widths[start : start + size]) <= room for start in starts):
+            return [columns[start : start + size] for start in starts]
+    return [[]]
+
+
+def _stated(columns: Rows) -> str:
+    return _escaped(", ".join(f"{head}: {value}" for head, value, *_ in columns))
+
+
+def _numbers(column: Column) -> list[str]:
+    body = "\n".join(column[1:]).replace("-", "$-$").replace(MISSING, "--")
+    return [_escaped(column[0]), *body.split("\n")]
+
+
+@lru_cache(4096)
+def _width(text: str) -> float:
+    """In points at the tables' size, a little more than Computer Modern takes."""
+    return sum(map(_letter_width, text))
+
+
+@lru_cache(4096)
+def _letter_width(letter: str) -> float:
+    if letter in " .,:()[]|fijlrst":
+        return 3.4
+    if letter in "0123456789_abcdeghknopquvxyz":
+        return 4.3 if letter.isdigit() else 4.8
+    return 45 if "U+" in _escaped(letter) else 6.7 if letter == "-" else 8.8
+
+
+@lru_cache(4096)
+def _escaped(text: str) -> str:
+    if NUMBER.fullmatch(text):
+        return text.replace("-", "$-$")
+    letters = unicodedata.normalize("NFC", one_line(text))
+    return re.sub("-(?=-)", "-{}", "".join(map(_escaped_letter, letters)))
+
+
+def _escaped_letter(letter: str) -> str:
+    if letter in SIGNS:
+        return SIGNS[letter]
+    accented = ord(letter) < 0x180 and ACCENTED.fullmatch(unicodedata.normalize("NFD", letter))
+    if letter.isascii() or letter in READABLE or accented:
+        return letter
+    return f"{{[U+{ord(letter):04X}]}}"
