@@ -1,9 +1,11 @@
-"""The Cholesky factor of a sparse matrix that is a sum of small dense pieces, and its adjoint.
+"""The Cholesky factor of a sparse matrix, and its adjoint, on floats or on lanes.
 
-The routines work in place on columns `start:stop`, which must be a whole diagonal block.
+A matrix is its lower triangle, column by column. The routines work in place on the columns
+`start:stop`, which must end a diagonal block. Derivatives are by the stored entries, so that one
+below the diagonal counts for its mirror image too.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,121 +13,200 @@ from simstudy.numeric.arrays import Ints
 from simstudy.numeric.jit import inline, lean_kernel
 from simstudy.numeric.lanes import LaneArray, sqrt
 
+# numba checks every signed index for counting from the end.
+unsigned: Any = np.uint64
+
 
 class Pattern(NamedTuple):
-    """Column j of the factor has entries `starts[j]:starts[j + 1]`, in ascending `rows`."""
+    """Column j of the factor has the entries `starts[j]:starts[j + 1]`, in ascending `rows`."""
 
     starts: Ints
     rows: Ints
+    # The first entry that a matrix holds, where it holds only some of the columns.
+    origin: int
+
+
+def fill_in(columns: Ints, rows: Ints, size: int, longest: int) -> Pattern:
+    """The factor's pattern, for a matrix with these entries on or below its diagonal.
+
+    Of a dense piece, the first column is enough. A column of more than `longest` entries is an
+    `OverflowError`.
+    """
+    bounds, by_row = np.zeros(size + 2, np.int64), np.empty_like(columns)
+    _sort_by_row(columns, rows, bounds, by_row)
+    starts, tree = np.zeros(size + 1, np.int64), np.empty((2, size), np.int64)
+    if not _climb(bounds, by_row, tree, starts[1:], starts[:0], longest):
+        raise OverflowError
+    np.cumsum(starts, out=starts)
+    pattern = Pattern(starts, np.empty(starts[-1], np.int64), 0)
+    _climb(bounds, by_row, tree, starts[:-1].copy(), pattern.rows, starts[-1])
+    return pattern
 
 
 def analyse(pieces: Ints, size: int, longest: int) -> tuple[Pattern, Ints]:
-    """Each row of `pieces` lists, in ascending order, the columns that one dense piece joins.
+    """`fill_in` for a sum of dense pieces. Each row of `pieces` has one's columns, ascending.
 
     Also returns where each piece's entries lie in the factor: (pieces, k, k), symmetric.
-    A column of more than `longest` entries is an `OverflowError`.
     """
-    order = np.argsort(pieces, axis=None, kind="stable")
-    members, firsts = pieces.ravel()[order], pieces[:, :1].ravel()[order // max(pieces.shape[1], 1)]
-    starts = np.zeros(size + 1, np.int64)
-    _climb(members, firsts, np.full((2, size), -1), starts[1:], starts[:0])
-    if starts.max() > longest:
-        raise OverflowError(starts.max())
-    np.cumsum(starts, out=starts)
-    rows = np.empty(starts[-1], np.int64)
-    _climb(members, firsts, np.full((2, size), -1), starts[:-1].copy(), rows)
-    pattern, places = Pattern(starts, rows), np.empty((*pieces.shape, pieces.shape[1]), np.int64)
+    pattern = fill_in(np.repeat(pieces[:, :1], pieces.shape[1]), pieces.ravel(), size, longest)
+    places = np.empty((*pieces.shape, pieces.shape[1]), np.int64)
     _locate(pattern, pieces, places)
     return pattern, places
 
 
 @lean_kernel
-def _locate(pattern: Pattern, pieces: Ints, places: Ints) -> None:
-    for index in range(len(pieces)):
-        piece = pieces[index]
-        for k in range(len(piece)):
-            for j in range(k + 1):
-                low, high = pattern.starts[piece[j]], pattern.starts[piece[j] + 1]
-                while high - low > 1:
-                    middle = (low + high) // 2
-                    low, high = (
-                        (middle, high) if pattern.rows[middle] <= piece[k] else (low, middle)
-                    )
-                places[index, k, j] = places[index, j, k] = low
+def _sort_by_row(columns: Ints, rows: Ints, bounds: Ints, by_row: Ints) -> None:
+    """Leave row i's columns in `by_row[bounds[i]:bounds[i + 1]]`."""
+    for row in rows:
+        bounds[unsigned(row + 2)] += 1
+    for row in range(2, len(bounds)):
+        bounds[row] += bounds[row - 1]
+    for entry in range(len(rows)):
+        end = unsigned(rows[entry] + 1)
+        by_row[unsigned(bounds[end])] = columns[entry]
+        bounds[end] += 1
 
 
 @lean_kernel
-def _climb(members: Ints, firsts: Ints, tree: Ints, ends: Ints, rows: Ints) -> None:
-    """Row i has an entry in each column on the elimination tree's paths from its pieces to i.
+def _climb(bounds: Ints, by_row: Ints, tree: Ints, ends: Ints, rows: Ints, limit: int) -> bool:
+    """Row i has an entry in each column on the elimination tree's paths from its own columns to i.
 
-    Advances each column's end, and writes the rows if there is room for them.
+    Advances each column's end, and writes the rows if there is room for them. Stops with False
+    where an end passes the limit.
     """
     parent, visitor = tree[0], tree[1]
-    for index in range(len(members)):
-        row, column = members[index], firsts[index]
-        while visitor[column] != row:
-            visitor[column] = row
-            if len(rows):
-                rows[ends[column]] = row
-            ends[column] += 1
-            if column != row:
-                if parent[column] < 0:
-                    parent[column] = row
-                column = parent[column]
+    for row in range(len(ends)):
+        parent[row], visitor[row] = len(ends), row
+        if len(rows):
+            rows[ends[row]] = row
+        ends[row] += 1
+        for first in by_row[bounds[row] : bounds[row + 1]]:
+            column = unsigned(first)
+            while visitor[column] != row:
+                if ends[column] >= limit:
+                    return False
+                if len(rows):
+                    rows[unsigned(ends[column])] = row
+                ends[column] += 1
+                visitor[column], parent[column] = row, min(parent[column], row)
+                column = unsigned(parent[column])
+    return True
+
+
+@lean_kernel
+def _locate(pattern: Pattern, pieces: Ints, places: Ints) -> None:
+    for index, piece in enumerate(pieces):
+        for k in range(len(piece)):
+            for j in range(k + 1):
+                places[index, k, j] = places[index, j, k] = place(pattern, piece[j], piece[k])
+
+
+@inline
+def place(pattern: Pattern, column: int, row: int) -> int:
+    """Where a matrix holds an entry of the pattern."""
+    start, stop = pattern.starts[unsigned(column)], pattern.starts[unsigned(column + 1)]
+    return start - pattern.origin + _find(pattern.rows[unsigned(start) : unsigned(stop)], row)
+
+
+@inline
+def column_of(pattern: Pattern, matrix: LaneArray, column: int) -> tuple[Ints, LaneArray]:
+    """Its rows, and the matrix from its diagonal on."""
+    start, stop = pattern.starts[unsigned(column)], pattern.starts[unsigned(column + 1)]
+    return pattern.rows[unsigned(start) : unsigned(stop)], matrix[
+        unsigned(start - pattern.origin) :
+    ]
+
+
+@inline
+def _find(rows: Ints, row: int) -> int:
+    """Bisection, which ends at once where the rows have no gaps from this one on."""
+    high = len(rows)
+    low = max(high - 1 - (rows[unsigned(high - 1)] - row), 0)
+    while rows[unsigned(low)] != row:
+        middle = (low + high) // 2
+        low, high = (middle, high) if rows[unsigned(middle)] <= row else (low, middle)
+    return low
+
+
+@inline
+def subtract_outer(
+    pattern: Pattern, matrix: LaneArray, rows: Ints, left: LaneArray, right: LaneArray
+) -> None:
+    """Subtract left right' from the matrix. The vectors' `rows` are the last of some column."""
+    for a in range(len(rows)):
+        own, column = column_of(pattern, matrix, rows[a])
+        multiple = left[a]
+        if len(own) == len(rows) - a:
+            for b in range(len(own)):
+                column[b] -= multiple * right[unsigned(a + b)]
+        else:
+            for b in range(a, len(rows)):
+                column[unsigned(_find(own, rows[b]))] -= multiple * right[b]
+
+
+@inline
+def pull_outer(
+    pattern: Pattern, slopes: LaneArray, rows: Ints, vector: LaneArray, out: LaneArray
+) -> None:
+    """The adjoint of subtracting v v': add to `out` the derivatives by v."""
+    for a in range(len(rows)):
+        own, column = column_of(pattern, slopes, rows[a])
+        multiple = vector[a]
+        slope = out[a] - 2.0 * column[0] * multiple
+        if len(own) == len(rows) - a:
+            for b in range(1, len(own)):
+                entry, other = column[b], unsigned(a + b)
+                slope -= entry * vector[other]
+                out[other] -= entry * multiple
+        else:
+            for b in range(a + 1, len(rows)):
+                entry = column[unsigned(_find(own, rows[b]))]
+                slope -= entry * vector[b]
+                out[b] -= entry * multiple
+        out[a] = slope
 
 
 @inline
 def factorize(pattern: Pattern, factor: LaneArray, start: int, stop: int) -> None:
-    """Replace the lower triangle of a positive definite matrix by its factor L."""
-    starts, rows = pattern
-    for column in range(start, stop):
-        diagonal, end = starts[column], starts[column + 1]
-        factor[diagonal] = sqrt(factor[diagonal])
-        reciprocal = 1.0 / factor[diagonal]
-        for entry in range(diagonal + 1, end):
-            factor[entry] *= reciprocal
-        for entry in range(diagonal + 1, end):
-            target, multiple = starts[rows[entry]], factor[entry]
-            for other in range(entry, end):
-                while rows[target] != rows[other]:
-                    target += 1
-                factor[target] -= multiple * factor[other]
+    """Replace a positive definite matrix by its factor L."""
+    for index in range(start, stop):
+        rows, column = column_of(pattern, factor, index)
+        column[0] = sqrt(column[0])
+        reciprocal = 1.0 / column[0]
+        for entry in range(1, len(rows)):
+            column[entry] *= reciprocal
+        subtract_outer(pattern, factor, rows[1:], column[1:], column[1:])
 
 
 @inline
 def solve(pattern: Pattern, factor: LaneArray, vector: LaneArray, start: int, stop: int) -> None:
     """Replace the vector v by (L L')^-1 v."""
-    starts, rows = pattern
-    for column in range(start, stop):
-        solved = vector[column] = vector[column] / factor[starts[column]]
-        for entry in range(starts[column] + 1, starts[column + 1]):
-            vector[rows[entry]] -= factor[entry] * solved
-    for column in range(stop - 1, start - 1, -1):
-        rest = vector[column]
-        for entry in range(starts[column] + 1, starts[column + 1]):
-            rest -= factor[entry] * vector[rows[entry]]
-        vector[column] = rest / factor[starts[column]]
+    for index in range(start, stop):
+        rows, column = column_of(pattern, factor, index)
+        solved = vector[index] = vector[index] / column[0]
+        for entry in range(1, len(rows)):
+            vector[unsigned(rows[entry])] -= column[entry] * solved
+    for index in range(stop - 1, start - 1, -1):
+        rows, column = column_of(pattern, factor, index)
+        rest = vector[index]
+        for entry in range(1, len(rows)):
+            rest -= column[entry] * vector[unsigned(rows[entry])]
+        vector[index] = rest / column[0]
 
 
 @inline
 def reverse(pattern: Pattern, factor: LaneArray, slopes: LaneArray, start: int, stop: int) -> None:
-    """Replace a function's derivatives by L with those by the matrix's lower triangle.
+    """Replace a function's derivatives by L with those by the matrix.
 
     This is `factorize` run backwards. From the derivatives of log det L, it gives the entries
     of the inverse matrix that lie in the pattern, with the diagonal halved.
     """
-    starts, rows = pattern
-    for column in range(stop - 1, start - 1, -1):
-        diagonal, end = starts[column], starts[column + 1]
-        reciprocal, pivot = 1.0 / factor[diagonal], slopes[diagonal]
-        for entry in range(diagonal + 1, end):
-            target, multiple = starts[rows[entry]], factor[entry]
-            slope = slopes[entry] - 2.0 * slopes[target] * multiple
-            for other in range(entry + 1, end):
-                while rows[target] != rows[other]:
-                    target += 1
-                slope -= slopes[target] * factor[other]
-                slopes[other] -= slopes[target] * multiple
-            slopes[entry] = slope * reciprocal
-            pivot -= slopes[entry] * multiple
-        slopes[diagonal] = 0.5 * pivot * reciprocal
+    for index in range(stop - 1, start - 1, -1):
+        rows, column = column_of(pattern, factor, index)
+        _, own = column_of(pattern, slopes, index)
+        pull_outer(pattern, slopes, rows[1:], column[1:], own[1:])
+        reciprocal, pivot = 1.0 / column[0], own[0]
+        for entry in range(1, len(rows)):
+            own[entry] *= reciprocal
+            pivot -= own[entry] * column[entry]
+        own[0] = 0.5 * pivot * reciprocal

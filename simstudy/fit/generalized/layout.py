@@ -70,10 +70,10 @@ def lay_out(groups: Sequence[Grouping], bounds: Ints, source: Ints | None) -> tu
     effects = np.ascontiguousarray(number[units + firsts[:, None]].T)
     try:
         pattern, places = analyse(effects, len(number), MOST_CROSSED)
-    except OverflowError as error:
+    except OverflowError:
         raise InputError(
-            f"the crossed groupings tie {error.args[0]:,} random effects together, "
-            f"but the limit is {MOST_CROSSED:,} beside those of the largest grouping"
+            f"the crossed groupings tie more than the limit of {MOST_CROSSED:,} random effects "
+            "together, beside those of the largest grouping"
         ) from None
 
     sizes = np.bincount(block_of_effect, minlength=len(block_cells) - 1)

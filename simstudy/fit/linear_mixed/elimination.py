@@ -1,170 +1,166 @@
-"""Integrating out a tree's units, and the same in reverse for the gradient.
+"""Integrating out the units one by one, and the same in reverse for the gradient.
 
-Lanes are eight parameter points for one data set. A node whose rows hold [B N] takes B' T B from
-its ancestors, with T from `absorb`, until M is left at the root. Going back, each entry is replaced
-by K, the deviance's derivative by that entry, which is the effects' second moment given the data.
+This is a sparse Cholesky factorisation whose pivots are whole units, so that G may be singular.
+A unit whose columns hold N above B subtracts B T B' from the later columns, with T from `absorb`,
+until only M is left. Going back, each entry is replaced by the deviance's derivative by it. That
+is K on the diagonal and 2 K below it, where K is the effects' second moment given the data.
 """
 
 from typing import NamedTuple
 
 from simstudy.fit.linear_mixed.absorb import absorb
-from simstudy.fit.linear_mixed.tree import (
-    BUSY,
-    LEVEL,
-    LIST,
-    SIZE,
-    WIDTH,
-    Tree,
-    row_address,
-    unsigned,
-)
+from simstudy.fit.linear_mixed.layout import Layout
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import log
 from simstudy.numeric.jit import inline, routine
 from simstudy.numeric.lanes import LaneArray, Lanes, as_lanes, splat
-from simstudy.numeric.linalg import cholesky, invert_lower, semidefinite_cholesky
+from simstudy.numeric.linalg import dot, semidefinite_cholesky
+from simstudy.numeric.sparse_cholesky import (
+    Pattern,
+    column_of,
+    factorize,
+    pull_outer,
+    reverse,
+    subtract_outer,
+)
+
+# One unit's small matrices: `absorb`'s E N, E and T, then W = B' K B.
+INFORMATION, KEPT, POSTERIOR, SQUARES, SPARE = range(5)
 
 
 class Space(NamedTuple):
-    """Room for one data set. Every array ends in an axis of lanes; q is the most effects."""
+    """Room for one data set, in lanes; q is the most effects of a unit."""
 
     matrix: Floats
+    # The Cholesky factor of M.
+    root: Floats
     # Each level's factor of G: (levels, q, q).
     factors: Floats
-    # E, T and H for each of a data set's nodes, end to end.
-    kept: Floats
-    # B K: (q, widest).
-    rows: Floats
-    # Small matrices: (4, q + 1, q + 1).
+    # (5, q + 1, q + 1).
     small: Floats
-    root: Floats
+    # (q, longest column).
+    vectors: Floats
 
 
 @routine
-def eliminate(tree: Tree, index: int, effects: LaneArray, space: Space) -> Lanes:
-    """Leave M at the root, and return the random effects' part of log det V."""
-    nodes, matrix, small = tree.nodes, as_lanes(space.matrix), as_lanes(space.small)
-    factors, saved = as_lanes(space.factors), as_lanes(space.kept)
-    for level in range(len(tree.levels)):
-        first, size = tree.levels[level, 0], tree.levels[level, 1]
+def factor_levels(layout: Layout, effects: LaneArray, space: Space) -> None:
+    for level, factor in enumerate(as_lanes(space.factors)):
+        first, size = layout.firsts[level], layout.sizes[level]
         for i in range(size):
             for j in range(size):
-                factors[level, i, j] = effects[first + i, first + j]
-        semidefinite_cholesky(factors[level], size)
-    log_determinant, used = splat(0.0), 0
-    information, kept, posterior = small[0], small[1], small[2]
-    for node in range(tree.roots[index + 1] - 1, tree.roots[index], -1):
-        size, width, listed = nodes[node, SIZE], nodes[node, WIDTH], tree.lists[nodes[node, LIST] :]
+                factor[i, j] = effects[first + i, first + j]
+        semidefinite_cholesky(factor, size)
+
+
+@inline
+def absorb_unit(
+    layout: Layout, pattern: Pattern, matrix: LaneArray, unit: int, space: Space
+) -> Lanes:
+    """Fill the small matrices of the unit that starts at this column, and return det(I + G N)."""
+    level, small = layout.levels[unit], as_lanes(space.small)
+    size, information, factor = layout.sizes[level], small[INFORMATION], as_lanes(space.factors)
+    for j in range(size):
+        _, column = column_of(pattern, matrix, unit + j)
+        for i in range(j, size):
+            information[i, j] = information[j, i] = splat(column[i - j])
+    return absorb(factor[level], information, small[KEPT], small[POSTERIOR], small[SPARE], size)
+
+
+@inline
+def below(
+    pattern: Pattern, matrix: LaneArray, unit: int, size: int, effect: int
+) -> tuple[Ints, LaneArray]:
+    """The rows of a unit's B, and one of its columns."""
+    rows, column = column_of(pattern, matrix, unit + effect)
+    return rows[size - effect :], column[size - effect :]
+
+
+@routine
+def eliminate(layout: Layout, pattern: Pattern, start: int, stop: int, space: Space) -> Lanes:
+    """Integrate out the units of these columns, and return their part of log det V."""
+    matrix, posterior = as_lanes(space.matrix), as_lanes(space.small)[POSTERIOR]
+    log_determinant, weighted, unit = splat(0.0), as_lanes(space.vectors)[0], start
+    while unit < stop:
+        size = layout.sizes[layout.levels[unit]]
+        log_determinant += log(absorb_unit(layout, pattern, matrix, unit, space))
         for i in range(size):
-            for j in range(i + 1):
-                information[i, j] = information[j, i] = matrix[
-                    row_address(nodes, node, i) + width + j
-                ]
-        factor = factors[nodes[node, LEVEL]]
-        log_determinant += log(absorb(factor, information, kept, posterior, small[3], size))
-        for i in range(size):
-            own = matrix[row_address(nodes, node, i) :]
             for j in range(size):
-                saved[used, 0], saved[used, 1] = information[i, j], kept[i, j]
-                saved[used, 2], used = posterior[i, j], used + 1
-            for a in range(width):
-                effect, target = splat(0.0), matrix[unsigned(listed[a, 0]) :]
-                for j in range(size):
-                    effect += posterior[i, j] * matrix[unsigned(row_address(nodes, node, j) + a)]
-                if listed[a, 1] == a:
-                    for b in range(a + 1):
-                        target[b] -= effect * own[b]
-                else:
-                    for b in range(a + 1):
-                        target[unsigned(listed[b, 1])] -= effect * own[b]
+                (rows, column), weight = below(pattern, matrix, unit, size, j), posterior[i, j]
+                for a in range(len(rows)):
+                    weighted[a] = weight * column[a] + (weighted[a] if j else splat(0.0))
+            rows, column = below(pattern, matrix, unit, size, i)
+            subtract_outer(pattern, matrix, rows, weighted, column)
+        unit += size
     return log_determinant
 
 
 @routine
-def solve_root(space: Space, df: float, restricted: bool, outcome_weight: Lanes) -> Lanes:
-    """Replace M by K, and return its part of the deviance. `df` is 0 unless d is profiled."""
-    matrix, inverse = as_lanes(space.matrix), as_lanes(space.root)
-    m, deviance = len(inverse), splat(0.0)
-    cholesky(inverse, m)
-    for a in range((m - 1) * restricted):
-        deviance += 2.0 * log(inverse[a, a])
-    squares = inverse[m - 1, m - 1] * inverse[m - 1, m - 1]
-    deviance += df * log(squares) if df else squares
-    weight = outcome_weight * df if df else outcome_weight * squares
-    invert_lower(inverse, m)
-    for a in range(m):
-        for b in range(a + 1):
-            entry = weight * inverse[m - 1, a] * inverse[m - 1, b]
-            for c in range(a, (m - 1) * restricted):
-                entry += inverse[c, a] * inverse[c, b]
-            matrix[a * (a + 1) // 2 + b] = entry
-    return deviance
+def solve_root(
+    pattern: Pattern, start: int, stop: int, space: Space, df: int, restricted: bool, weight: Lanes
+) -> Lanes:
+    """Return M's part of the deviance, and replace M by its derivatives.
+
+    `df` is 0 unless the dispersion is profiled out. `weight` multiplies the outcome's derivatives.
+    """
+    (_, slopes), factor = column_of(pattern, as_lanes(space.matrix), start), as_lanes(space.root)
+    own, deviance = Pattern(pattern.starts, pattern.rows, pattern.starts[start]), splat(0.0)
+    for entry in range(len(factor)):
+        factor[entry], slopes[entry] = slopes[entry], splat(0.0)
+    factorize(own, factor, start, stop)
+    for column in range(start, stop - 1 if restricted else start):
+        diagonal = own.starts[column] - own.origin
+        deviance += 2.0 * log(factor[diagonal])
+        slopes[diagonal] = 2.0 / factor[diagonal]
+    last = factor[len(factor) - 1]
+    slopes[len(factor) - 1] = 2.0 * weight * (df / last if df else last)
+    reverse(own, factor, slopes, start, stop)
+    return deviance + (df * log(last * last) if df else last * last)
 
 
 @routine
-def restore(tree: Tree, index: int, space: Space, gradient: LaneArray, whole: bool) -> None:
-    """Spread K down from the root, and add H - E W E' to G's gradient, where W = B K B'.
-
-    Without `whole`, K stops short of the leaves, which halves the work.
-    """
-    nodes, matrix, small = tree.nodes, as_lanes(space.matrix), as_lanes(space.small)
-    rows, saved, used = as_lanes(space.rows), as_lanes(space.kept), 0
-    for node in range(tree.roots[index] + 1, tree.roots[index + 1]):
-        used += nodes[node, SIZE] ** 2
-    for node in range(tree.roots[index] + 1, tree.roots[index + 1]):
-        size, width = nodes[node, SIZE], nodes[node, WIDTH]
-        used, first = used - size * size, tree.levels[nodes[node, LEVEL], 0]
-        own, squares, spread = saved[used:], small[0], whole or nodes[node, BUSY] == 1
+def restore(
+    layout: Layout, pattern: Pattern, start: int, stop: int, space: Space, gradient: LaneArray
+) -> None:
+    """`eliminate` run backwards, which adds to the gradient by G."""
+    matrix, small, pulled = as_lanes(space.matrix), as_lanes(space.small), as_lanes(space.vectors)
+    posterior, squares, unit = small[POSTERIOR], small[SQUARES], stop
+    while unit > start:
+        size = layout.sizes[layout.levels[unit - 1]]
+        unit -= size
+        absorb_unit(layout, pattern, matrix, unit, space)
         for i in range(size):
-            row = matrix[row_address(nodes, node, i) :]
-            _times_ancestors(tree.lists[nodes[node, LIST] :], matrix, row, rows[i, :width], spread)
+            rows, column = below(pattern, matrix, unit, size, i)
+            for a in range(len(rows)):
+                pulled[i, a] = splat(0.0)
+            pull_outer(pattern, matrix, rows, column, pulled[i])
             for j in range(i + 1):
-                product, partner = splat(0.0), matrix[row_address(nodes, node, j) :]
-                for a in range(width):
-                    product += rows[i, a] * partner[a] + rows[j, a] * row[a]
-                squares[i, j] = squares[j, i] = 0.5 * product if spread else product
+                squares[i, j] = squares[j, i] = -0.5 * dot(pulled[j], column, len(rows))
+        add_slopes(layout, unit, 1, space, gradient)
         for i in range(size):
-            target = matrix[row_address(nodes, node, i) :]
-            for a in range(width if spread else 0):
-                entry = splat(0.0)
-                for j in range(size):
-                    entry -= own[i * size + j, 2] * rows[j, a]
-                target[a] = entry
-            for k in range(size):
-                by_kept, by_posterior = splat(0.0), splat(0.0)
-                for j in range(size):
-                    by_kept += own[i * size + j, 1] * squares[j, k]
-                    by_posterior += own[i * size + j, 2] * squares[j, k]
-                small[1, 0, k], small[2, 0, k] = by_kept, by_posterior
-            for j in range(size):
-                slope, moment = own[i * size + j, 0], own[i * size + j, 2]
-                for k in range(size):
-                    slope -= small[1, 0, k] * own[j * size + k, 1]
-                    moment += small[2, 0, k] * own[j * size + k, 2]
-                gradient[first + i, first + j] += slope
-                if j <= i:
-                    target[width + j] = moment
+            rows, column = below(pattern, matrix, unit, size, i)
+            for a in range(len(rows)):
+                column[a] = dot(posterior[i], pulled[:, a], size)
+            _, column = column_of(pattern, matrix, unit + i)
+            for j in range(i, size):
+                moment = posterior[i, j] + _sandwich(posterior, squares, i, j, size)
+                column[j - i] = moment if i == j else 2.0 * moment
 
 
 @inline
-def _times_ancestors(
-    listed: Ints, matrix: LaneArray, row: LaneArray, out: LaneArray, whole: bool
-) -> None:
-    """K times the row, or else K's lower triangle with half its diagonal."""
-    for a in range(len(out)):
-        moments, own = matrix[unsigned(listed[a, 0]) :], row[a]
-        product = moments[unsigned(listed[a, 1])] * own
-        if whole:
-            for b in range(a):
-                moment = moments[unsigned(listed[b, 1])]
-                out[b] += moment * own
-                product += moment * row[b]
-        elif listed[a, 1] == a:
-            product *= 0.5
-            for b in range(a):
-                product += moments[b] * row[b]
-        else:
-            product *= 0.5
-            for b in range(a):
-                product += moments[unsigned(listed[b, 1])] * row[b]
-        out[a] = product
+def add_slopes(layout: Layout, unit: int, count: int, space: Space, gradient: LaneArray) -> None:
+    """Add count E N - E W E' to the gradient by G, for so many units like this one."""
+    level, small = layout.levels[unit], as_lanes(space.small)
+    first, size = layout.firsts[level], layout.sizes[level]
+    for i in range(size):
+        for j in range(size):
+            explained = _sandwich(small[KEPT], small[SQUARES], i, j, size)
+            gradient[first + i, first + j] += count * small[INFORMATION, i, j] - explained
+
+
+@inline
+def _sandwich(outer: LaneArray, inner: LaneArray, i: int, j: int, size: int) -> Lanes:
+    """One entry of outer inner outer'."""
+    entry = splat(0.0)
+    for k in range(size):
+        entry += outer[i, k] * dot(inner[k], outer[j], size)
+    return entry

@@ -6,9 +6,8 @@ import numpy as np
 
 from simstudy.fit.linear_mixed.choice import choose_engine
 from simstudy.fit.linear_mixed.engine import Engine
+from simstudy.fit.linear_mixed.layout import independent_units
 from simstudy.fit.linear_mixed.problem import Problem
-from simstudy.fit.linear_mixed.subjects import subject_codes
-from simstudy.fit.linear_mixed.tree import LEVEL, PARENT, plant
 from simstudy.fit.subsets import regrouped
 from simstudy.numeric.arrays import Floats, Ints
 
@@ -41,23 +40,10 @@ class MixedLikelihood:
     @cached_property
     def _units(self) -> tuple["MixedLikelihood", Ints]:
         """The likelihood with each independent unit as a data set, and where each set's begin."""
-        units = _independent_units(self.problem)
+        units = independent_units(self.problem)
         order = np.argsort(units, kind="stable")
         bounds = np.append(np.flatnonzero(np.diff(units[order], prepend=-1)), len(order))
         with np.errstate(all="ignore"):
             problem = Problem(regrouped(self.problem.design, order, bounds), self.problem.spec)
         firsts = np.searchsorted(bounds, self.problem.design.bounds)
         return MixedLikelihood(problem, choose_engine(problem)), firsts
-
-
-def _independent_units(problem: Problem) -> Ints:
-    """For each row, a number that rises from one data set to the next."""
-    design, subjects = problem.design, subject_codes(problem.design)
-    if not problem.levels:
-        return np.arange(len(design.outcome)) if subjects is None else subjects
-    tree = plant(problem.levels, design.bounds, problem.n_fixed + 1, subjects)
-    levels, parents = tree.nodes[:, LEVEL], tree.nodes[:, PARENT]
-    tops = np.where(levels[parents] < 0, np.arange(len(parents)), parents)
-    while (tops[tops] != tops).any():
-        tops = tops[tops]
-    return tops[tree.deepest]

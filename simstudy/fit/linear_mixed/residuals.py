@@ -1,7 +1,7 @@
-"""A tree's matrix from correlated or unequal residuals, and the gradient by their parameters.
+"""The sparse matrix for correlated or unequal residuals, and the gradient by their parameters.
 
-Lanes are eight parameter points. A subject with covariance V and columns C adds C' V^-1 C to the
-matrix, and the deviance's derivative by its V is V^-1 - V^-1 C K C' V^-1.
+A subject with covariance V and columns C adds C' V^-1 C to the matrix. V^-1 is the sum of w w' over
+the rows w of the inverse of V's Cholesky factor, and a subject cut short has the first of these.
 
 V is linear in the entries: the scale coefficients are read at an anchor, and act to first order
 beyond it. An anchor equal to the entries gives the model itself.
@@ -9,239 +9,287 @@ beyond it. An anchor equal to the entries gives the model itself.
 
 from typing import NamedTuple
 
-from simstudy.fit.linear_mixed.subjects import Subjects, pattern_of
-from simstudy.fit.linear_mixed.tree import DEPTH, Tree, row_address, unsigned
+from simstudy.fit.linear_mixed.layout import Layout
+from simstudy.fit.linear_mixed.subjects import Group, Subjects, group_of, span_of
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline, routine
 from simstudy.numeric.lanes import LaneArray, Lanes, as_lanes, splat
-from simstudy.numeric.linalg import cholesky, invert_from_factor
+from simstudy.numeric.linalg import cholesky, dot, invert_lower
+from simstudy.numeric.sparse_cholesky import Pattern, column_of, place, unsigned
 
-PIVOTS_IN_A_LOG = 8
+# The square matrices: the rows w; V^-1, or going back 2 C K C'; the derivative by V.
+ROOT, WEIGHTS, SLOPES = range(3)
+# The vectors: each row's standard deviation, its relative change beyond the anchor, and two more.
+SD, SHIFT, PRODUCT, PULL = range(4)
 
 
 class Entries(NamedTuple):
     """G, S and t in lanes."""
 
-    effects: LaneArray
-    residual: LaneArray
-    scale: LaneArray
+    effects: Floats
+    residual: Floats
+    scale: Floats
 
 
 class Desk(NamedTuple):
     """Room for one subject of n rows that meet c columns."""
 
-    # In lanes: V^-1, C K C' and a spare (3, n, n); each row's sd and shift (2, n); (c, n).
+    at: Entries
+    anchor: Entries
+    # In lanes: (3, n, n) and (4, n).
     squares: Floats
-    spreads: Floats
-    products: Floats
-    # C' as floats, and each column's node, row address, slot, and slot in the deepest node.
+    vectors: Floats
+    # C' as floats (c, n), and where each of these columns is in the matrix.
     columns: Floats
     sources: Ints
-    # The first patterns' V^-1, kept for the gradient. It is empty if rows have their own sd.
-    shelf: Floats
 
 
 @routine
 def add_subjects(
-    subjects: Subjects,
-    tree: Tree,
-    index: int,
-    at: Entries,
-    anchor: Entries,
-    desk: Desk,
-    matrix: LaneArray,
+    layout: Layout, pattern: Pattern, subjects: Subjects, index: int, desk: Desk, matrix: LaneArray
 ) -> Lanes:
     """Fill the matrix, and return the subjects' part of log det V."""
-    inverse, products = as_lanes(desk.squares)[0], as_lanes(desk.products)
-    log_determinant, m = splat(0.0), len(subjects.data) - len(at.effects)
-    shelf = as_lanes(desk.shelf)
-    for pattern in range(subjects.sets[index], subjects.sets[index + 1]):
-        first, size, count, entry = pattern_of(subjects, pattern)
-        log_determinant += count * _invert(subjects, first, size, at, anchor, desk)
-        for i in range(size if size * size <= len(shelf) else 0):
-            for j in range(size):
-                shelf[unsigned(i * size + j)] = inverse[i, j]
-        shelf = shelf[size * size :]
-        for i in range(size if entry >= 0 else 0):
-            for j in range(i + 1):
-                weight, pooled = inverse[i, j] * (0.5 if i == j else 1.0), subjects.pooled[entry:]
-                for pair in range(m * (m + 1) // 2):
-                    matrix[pair] += weight * pooled[pair]
-                entry += m * (m + 1) // 2
-        for subject in range(count if entry < 0 else 0):
-            rows = subjects.rows[first + subject * size : first + (subject + 1) * size]
-            for a in range(_read_columns(subjects.data, tree, rows, m, desk)):
-                for i in range(size):
-                    products[0, i] = _mixed_dot(inverse[i], desk.columns[a], size)
-                for b in range(a + 1):
-                    address = _address(desk.sources, a, b, tree.deepest[rows[0]])
-                    matrix[address] += _mixed_dot(products[0], desk.columns[b], size)
+    root, inverse = as_lanes(desk.squares)[ROOT], as_lanes(desk.squares)[WEIGHTS]
+    end, log_determinant = layout.bounds[index + 1], splat(0.0)
+    for entry in range(pattern.starts[end] - pattern.origin):
+        matrix[entry] = splat(0.0)
+    for family in range(subjects.sets[index], subjects.sets[index + 1]):
+        rows, own = subjects.rows[_longest(subjects, family)], splat(0.0)
+        _invert_factor(subjects, rows, desk)
+        _clear(inverse, len(rows))
+        for number in range(subjects.families[family], subjects.families[family + 1]):
+            group = group_of(subjects, number)
+            for row in range(group.known, group.size):
+                own -= 2.0 * log(root[row, row])
+                for i in range(row + 1):
+                    weight = root[row, i]
+                    for j in range(i + 1):
+                        inverse[i, j] += weight * root[row, j]
+            log_determinant += group.n_subjects * own
+            _add_group(layout, pattern, subjects, group, end - layout.m, desk, matrix)
     return log_determinant
-
-
-@routine
-def add_gradient(
-    subjects: Subjects,
-    tree: Tree,
-    index: int,
-    at: Entries,
-    anchor: Entries,
-    desk: Desk,
-    moments: LaneArray,
-    gradient: Entries,
-) -> None:
-    squares, m = as_lanes(desk.squares), len(subjects.data) - len(at.effects)
-    inverse, spread, half = squares[0], squares[1], squares[2]
-    shelf = as_lanes(desk.shelf)
-    for pattern in range(subjects.sets[index], subjects.sets[index + 1]):
-        first, size, count, entry = pattern_of(subjects, pattern)
-        if size * size > len(shelf):
-            _invert(subjects, first, size, at, anchor, desk)
-        for i in range(size if size * size <= len(shelf) else 0):
-            for j in range(size):
-                inverse[i, j] = shelf[unsigned(i * size + j)]
-        shelf = shelf[size * size :]
-        for i in range(size):
-            for j in range(i + 1):
-                total, pair = splat(0.0), 0
-                for a in range(m if entry >= 0 else 0):
-                    pooled = subjects.pooled[entry + pair :]
-                    total += (
-                        _mixed_dot(moments[pair:], pooled, a) + 0.5 * pooled[a] * moments[pair + a]
-                    )
-                    pair += a + 1
-                spread[i, j], entry = total, entry + pair
-        for subject in range(count if entry < 0 else 0):
-            rows = subjects.rows[first + subject * size : first + (subject + 1) * size]
-            _add_spread(subjects.data, tree, rows, m, desk, moments)
-        for i in range(size):
-            for j in range(i):
-                spread[j, i] = spread[i, j]
-        for i in range(size):
-            for j in range(size):
-                half[i, j] = _mixed_dot(inverse[i], spread[j], size)
-        for i in range(size):
-            for j in range(i + 1):
-                slope = count * inverse[i, j] - _mixed_dot(half[i], inverse[j], size)
-                spread[i, j] = spread[j, i] = slope
-        _pull_back(subjects, subjects.rows[first : first + size], anchor, desk, gradient)
 
 
 @inline
-def _mixed_dot(first: LaneArray, second: LaneArray, size: int) -> Lanes:
-    product = splat(0.0)
-    for index in range(size):
-        product += first[index] * second[index]
-    return product
+def _add_group(
+    layout: Layout,
+    pattern: Pattern,
+    subjects: Subjects,
+    group: Group,
+    corner: int,
+    desk: Desk,
+    matrix: LaneArray,
+) -> None:
+    """Add each subject's C' V^-1 C. A's columns begin at the `corner`."""
+    inverse, product = as_lanes(desk.squares)[WEIGHTS], as_lanes(desk.vectors)[PRODUCT]
+    size, pairs = group.size, layout.m * (layout.m + 1) // 2
+    if group.place >= 0:
+        (_, own), pooled = column_of(pattern, matrix, corner), subjects.pooled[group.place :]
+        for i in range(size):
+            for j in range(i + 1):
+                weight = inverse[i, j] * (0.5 if i == j else 1.0)
+                for pair in range(pairs):
+                    own[pair] += weight * pooled[pair]
+                pooled = pooled[pairs:]
+        return
+    _mirror(inverse, size)
+    for subject in range(group.n_subjects):
+        rows = subjects.rows[span_of(subjects, group, subject)]
+        for a in range(_read_columns(layout, subjects.data, rows, corner, desk)):
+            for i in range(size):
+                product[i] = dot(inverse[i], desk.columns[a], size)
+            for b in range(a + 1):
+                matrix[_entry(pattern, desk, a, b)] += dot(product, desk.columns[b], size)
 
 
 @routine
-def _invert(
-    subjects: Subjects, first: int, size: int, at: Entries, anchor: Entries, desk: Desk
-) -> Lanes:
-    """Form a pattern's V, leave its inverse on the desk, and return its log determinant."""
-    matrix, spreads, traits = as_lanes(desk.squares)[0], as_lanes(desk.spreads), subjects.traits
-    rows, n_scale, corner = subjects.rows[first:], len(at.scale), subjects.first_own
-    own = traits[1 + n_scale :]
+def pull_subjects(
+    layout: Layout,
+    pattern: Pattern,
+    subjects: Subjects,
+    index: int,
+    desk: Desk,
+    matrix: LaneArray,
+    gradient: Entries,
+) -> None:
+    """`add_subjects` run backwards, which adds to the gradient by the entries."""
+    squares, corner = as_lanes(desk.squares), layout.bounds[index + 1] - layout.m
+    last = subjects.sets[index + 1] - 1
+    for family in range(last, subjects.sets[index] - 1, -1):
+        rows, count = subjects.rows[_longest(subjects, family)], 0
+        # The last family's factor is still on the desk.
+        if family < last:
+            _invert_factor(subjects, rows, desk)
+        _clear(squares[WEIGHTS], len(rows))
+        _clear(squares[SLOPES], len(rows))
+        for number in range(subjects.families[family + 1] - 1, subjects.families[family] - 1, -1):
+            group = group_of(subjects, number)
+            _pull_group(layout, pattern, subjects, group, corner, desk, matrix)
+            _mirror(squares[WEIGHTS], group.size)
+            count += group.n_subjects
+            for row in range(group.known, group.size):
+                _pull_row(row, count, desk)
+        _mirror(squares[SLOPES], len(rows))
+        _pull_entries(subjects, rows, desk, gradient)
+
+
+@inline
+def _pull_group(
+    layout: Layout,
+    pattern: Pattern,
+    subjects: Subjects,
+    group: Group,
+    corner: int,
+    desk: Desk,
+    matrix: LaneArray,
+) -> None:
+    """Add each subject's 2 C K C' to the weights."""
+    spread, product = as_lanes(desk.squares)[WEIGHTS], as_lanes(desk.vectors)[PRODUCT]
+    size, pairs = group.size, layout.m * (layout.m + 1) // 2
+    if group.place >= 0:
+        (_, own), pooled = column_of(pattern, matrix, corner), subjects.pooled[group.place :]
+        for i in range(size):
+            for j in range(i + 1):
+                spread[i, j] += dot(own, pooled, pairs)
+                pooled = pooled[pairs:]
+        return
+    for subject in range(group.n_subjects):
+        rows = subjects.rows[span_of(subjects, group, subject)]
+        for a in range(_read_columns(layout, subjects.data, rows, corner, desk)):
+            for b in range(a + 1):
+                moment, column = matrix[_entry(pattern, desk, a, b)], desk.columns[b]
+                for i in range(size):
+                    product[i] = moment * column[i] + (product[i] if b else splat(0.0))
+            column = desk.columns[a]
+            _add_both_ways(spread, product, column, size)
+
+
+@inline
+def _pull_row(row: int, count: int, desk: Desk) -> None:
+    """Add the derivative by V of count log(1 / w[row]^2) + w' C K C' w, for one row w."""
+    squares, vectors, size = as_lanes(desk.squares), as_lanes(desk.vectors), row + 1
+    root, product, pull = squares[ROOT], vectors[PRODUCT], vectors[PULL]
     for i in range(size):
-        exponent = shift = splat(0.0)
-        for w in range(n_scale):
-            exponent += 0.5 * traits[1 + w, rows[i]] * anchor.scale[w]
-            shift += 0.5 * traits[1 + w, rows[i]] * (at.scale[w] - anchor.scale[w])
-        spreads[0, i], spreads[1, i] = exp(exponent) if n_scale else splat(1.0), shift
+        product[i] = dot(squares[WEIGHTS, i], root[row], size)
+    for k in range(size):
+        share, pull[k] = -0.5 * dot(root[k], product, k + 1), splat(0.0)
+        if k == row:
+            share = 0.5 * (share + count)
+        for i in range(k + 1):
+            pull[i] += share * root[k, i]
+    _add_both_ways(squares[SLOPES], pull, root[row], size)
+
+
+@inline
+def _add_both_ways(matrix: LaneArray, u: LaneArray, v: LaneArray, size: int) -> None:
+    """Add u v' + v u' to the lower triangle."""
+    for i in range(size):
+        first, second = u[i], v[i]
         for j in range(i + 1):
-            time, other = unsigned(traits[0, rows[i]]), unsigned(traits[0, rows[j]])
-            entry = at.residual[time, other] + anchor.residual[time, other] * (
-                shift + spreads[1, j]
-            )
-            matrix[i, j] = entry * spreads[0, i] * spreads[0, j]
+            matrix[i, j] += first * v[j] + second * u[j]
+
+
+@inline
+def _clear(matrix: LaneArray, size: int) -> None:
+    for i in range(size):
+        for j in range(i + 1):
+            matrix[i, j] = splat(0.0)
+
+
+@inline
+def _mirror(matrix: LaneArray, size: int) -> None:
+    for i in range(size):
+        for j in range(i):
+            matrix[j, i] = matrix[i, j]
+
+
+@inline
+def _longest(subjects: Subjects, family: int) -> slice:
+    return span_of(subjects, group_of(subjects, subjects.families[family + 1] - 1), 0)
+
+
+@routine
+def _invert_factor(subjects: Subjects, rows: Ints, desk: Desk) -> None:
+    """Form V for these rows, and leave the inverse of its Cholesky factor on the desk."""
+    matrix, vectors, traits = as_lanes(desk.squares)[ROOT], as_lanes(desk.vectors), subjects.traits
+    effects, residual, scale = _in_lanes(desk.at)
+    _, anchor, anchor_scale = _in_lanes(desk.anchor)
+    sd, shift, own, corner = (
+        vectors[SD],
+        vectors[SHIFT],
+        traits[1 + len(scale) :],
+        subjects.first_own,
+    )
+    for i, row in enumerate(rows):
+        exponent = shift[i] = splat(0.0)
+        for w in range(len(scale)):
+            exponent += 0.5 * traits[1 + w, row] * anchor_scale[w]
+            shift[i] += 0.5 * traits[1 + w, row] * (scale[w] - anchor_scale[w])
+        sd[i] = exp(exponent) if len(scale) else splat(1.0)
+        for j in range(i + 1):
+            times = unsigned(traits[0, row]), unsigned(traits[0, rows[j]])
+            matrix[i, j] = (residual[times] + anchor[times] * (shift[i] + shift[j])) * sd[i] * sd[j]
         for e in range(len(own)):
-            loading = splat(0.0)
-            for f in range(len(own)):
-                loading += at.effects[corner + e, corner + f] * own[f, rows[i]]
+            loading = dot(effects[corner + e, corner:], own[:, row], len(own))
             for j in range(i + 1):
                 matrix[i, j] += loading * own[e, rows[j]]
-    cholesky(matrix, size)
-    log_determinant, product = splat(0.0), splat(1.0)
-    for i in range(size):
-        product *= matrix[i, i]
-        if (size - 1 - i) % PIVOTS_IN_A_LOG == 0:
-            log_determinant, product = log_determinant + 2.0 * log(product), splat(1.0)
-    invert_from_factor(matrix, size)
-    return log_determinant
+    cholesky(matrix, len(rows))
+    invert_lower(matrix, len(rows))
 
 
 @routine
-def _pull_back(
-    subjects: Subjects, rows: Ints, anchor: Entries, desk: Desk, gradient: Entries
-) -> None:
+def _pull_entries(subjects: Subjects, rows: Ints, desk: Desk, gradient: Entries) -> None:
     """From the derivative by V, on the desk, to those by the entries."""
-    slopes, sd, traits = as_lanes(desk.squares)[1], as_lanes(desk.spreads)[0], subjects.traits
-    own, corner = traits[1 + len(anchor.scale) :], subjects.first_own
-    for i in range(len(rows)):
+    slopes, sd, traits = as_lanes(desk.squares)[SLOPES], as_lanes(desk.vectors)[SD], subjects.traits
+    (effects, residual, scale), anchor = _in_lanes(gradient), as_lanes(desk.anchor.residual)
+    own, corner = traits[1 + len(scale) :], subjects.first_own
+    for i, row in enumerate(rows):
         by_exponent = splat(0.0)
         for j in range(len(rows)):
-            time, other = unsigned(traits[0, rows[i]]), unsigned(traits[0, rows[j]])
+            times = unsigned(traits[0, row]), unsigned(traits[0, rows[j]])
             slope = slopes[i, j] * sd[i] * sd[j]
-            gradient.residual[time, other] += slope
-            by_exponent += slope * anchor.residual[time, other]
-        for w in range(len(anchor.scale)):
-            gradient.scale[w] += by_exponent * traits[1 + w, rows[i]]
+            residual[times] += slope
+            by_exponent += slope * anchor[times]
+        for w in range(len(scale)):
+            scale[w] += by_exponent * traits[1 + w, row]
         for e in range(len(own)):
             loading = splat(0.0)
             for j in range(len(rows)):
                 loading += slopes[i, j] * own[e, rows[j]]
             for f in range(len(own)):
-                gradient.effects[corner + f, corner + e] += loading * own[f, rows[i]]
+                effects[corner + f, corner + e] += loading * own[f, row]
+
+
+@inline
+def _in_lanes(entries: Entries) -> tuple[LaneArray, LaneArray, LaneArray]:
+    return as_lanes(entries.effects), as_lanes(entries.residual), as_lanes(entries.scale)
 
 
 @routine
-def _add_spread(
-    data: Floats, tree: Tree, rows: Ints, m: int, desk: Desk, moments: LaneArray
-) -> None:
-    """Add one subject's C K C'."""
-    spread, products = as_lanes(desk.squares)[1], as_lanes(desk.products)[0]
-    count = _read_columns(data, tree, rows, m, desk)
-    for a in range(count):
-        for b in range(count):
-            moment = moments[_address(desk.sources, a, b, tree.deepest[rows[0]])]
-            for i in range(len(rows)):
-                product = moment * desk.columns[b, i]
-                products[i] = products[i] + product if b else product
-        for i in range(len(rows)):
-            if desk.columns[a, i] != 0:
-                for j in range(i + 1):
-                    spread[i, j] += desk.columns[a, i] * products[j]
-
-
-@routine
-def _read_columns(data: Floats, tree: Tree, rows: Ints, m: int, desk: Desk) -> int:
+def _read_columns(layout: Layout, data: Floats, rows: Ints, corner: int, desk: Desk) -> int:
     """Lay the columns that a subject's rows meet on the desk, and count them."""
-    columns, sources, count = desk.columns, desk.sources, m
+    columns, sources, m = desk.columns, desk.sources, layout.m
     for a in range(m):
-        sources[a, 0], sources[a, 1], sources[a, 2], sources[a, 3] = -1, a * (a + 1) // 2, a, a
-        for i in range(len(rows)):
-            columns[a, i] = data[a, rows[i]]
-    for level in range(len(tree.levels)):
-        first, size, known = tree.levels[level, 0], tree.levels[level, 1], count
-        for i in range(len(rows)):
-            node, a = tree.members[level, rows[i]], known
-            while a < count and sources[a, 0] != node:
-                a += size
-            for e in range(size):
-                if a + e == count:
-                    sources[count, 0], sources[count, 1] = node, row_address(tree.nodes, node, e)
-                    sources[count, 2] = tree.nodes[node, DEPTH] + e
-                    sources[count, 3] = tree.places[level, rows[i]] + e
-                    for j in range(len(rows)):
-                        columns[count, j] = 0.0
-                    count += 1
-                columns[a + e, i] = data[m + first + e, rows[i]]
+        sources[a] = corner + a
+        for i, row in enumerate(rows):
+            columns[a, i] = data[a, unsigned(row)]
+    count = m
+    for level in range(len(layout.sizes)):
+        for effect in range(layout.sizes[level]):
+            values, known = data[m + layout.firsts[level] + effect], count
+            for i, row in enumerate(rows):
+                sources[count], a = layout.members[level, row] + effect, known
+                while sources[a] != sources[count]:
+                    a += 1
+                if a == count:
+                    columns[a, : len(rows)], count = 0.0, count + 1
+                columns[a, i] = values[row]
     return count
 
 
 @inline
-def _address(sources: Ints, a: int, b: int, deepest: int) -> int:
-    late, early = (a, b) if sources[a, 1] >= sources[b, 1] else (b, a)
-    return unsigned(sources[late, 1] + sources[early, 3 if sources[late, 0] == deepest else 2])
+def _entry(pattern: Pattern, desk: Desk, a: int, b: int) -> int:
+    """Where two of the desk's columns meet in the matrix."""
+    first, second = desk.sources[a], desk.sources[b]
+    return unsigned(place(pattern, min(first, second), max(first, second)))

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import simstudy
 from simstudy.errors import InputError
-from simstudy.fit.linear_mixed import tree
+from simstudy.fit.linear_mixed import layout as sparse_layout
 from simstudy.fit.result import Ending
 from simstudy.infer.small_sample import satterthwaite_rows
 from tests.support.mixed_models import MODELS, Twin, fitted, frame_for, over_time, small_frames
@@ -159,7 +159,7 @@ def test_sizes_beyond_the_limits_are_refused(monkeypatch):
         simstudy.fit(layout(0, 2, 1001), **over_time("ar1", "y ~ x"))
     with pytest.raises(InputError, match="1,830 variances"):
         simstudy.fit(layout(0, 2, 60), **over_time("un", "y ~ x"))
-    monkeypatch.setattr(tree, "MOST_ENTRIES", 50)
+    monkeypatch.setattr(sparse_layout, "MOST_ENTRIES", 50)
     with pytest.raises(InputError, match="crossed random effects"):
         fitted({"formula": "y ~ x + (1 | id) + (1 | time)"}, layout(0))
 
