@@ -2,29 +2,30 @@
 
 The cell's effects are b = F u, with u standard normal, and a row's predictors are its fixed part
 plus z'b. Lanes hold eight values of the parameters. A name that ends in `_bar` is the
-log-likelihood's derivative by what it names.
+log-likelihood's derivative by what it names. Each function adds to the arrays that it fills.
 """
 
 from typing import NamedTuple
 
 from simstudy.fit.generalized import densities
 from simstudy.model.families import multinomial
+from simstudy.model.families.family import Pair
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.elementary import exp, log
-from simstudy.numeric.jit import inline, switch
+from simstudy.numeric.elementary import exp
+from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import LaneArray, Lanes, local, splat
+from simstudy.numeric.products import add_times
 
 
 class Form(NamedTuple):
-    """What a kernel is compiled for: all `Fixed`."""
+    """What a kernel is compiled for: all `Fixed`. A branch folds if it compares one of them."""
 
-    # A place in `DENSITIES`, unless the predictors are coupled, as the multinomial's are.
+    # A place in `DENSITIES`. Several predictors a row take the multinomial's instead.
     density: int
-    coupled: int
     # Predictors a row, and random effects a cell.
     width: int
     size: int
-    # Whether all the effects are intercepts, so that exp(eta) needs no exp for each row.
+    # 1 if all the effects are intercepts, so that exp(eta) needs no exp for each row.
     flat: int
 
 
@@ -38,7 +39,7 @@ class Observed(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """Rows `start:stop` of a block, and the parameters. `work` is (rows, arrays, width)."""
+    """Rows `start:stop` of a block, and the parameters. `work` is (arrays, rows, width)."""
 
     form: Form
     observed: Observed
@@ -49,176 +50,163 @@ class Cell(NamedTuple):
     stop: int
 
 
-# The arrays of a row. Its weight is a matrix, and takes `width` of them.
-FIXED, EXP_FIXED, FIXED_BAR, ETA, EXP_ETA, SCORE, SIGNAL, WEIGHT = range(8)
+# The arrays of `work`. `expand` leaves eta and its exp at the mode; quadrature uses the last two.
+FIXED, EXP_FIXED, FIXED_BAR, MODE_ETA, MODE_EXP, NODE_SCORE, MEAN_SCORE = range(7)
+# What is known of the row in hand, beside its weight: (4, width).
+ETA, EXP_ETA, SCORE, SKEW = range(4)
 
 
 @inline
 def _target(cell: Cell, effect: int) -> int:
-    return cell.observed.targets[effect] if cell.form.coupled else 0
+    return cell.observed.targets[effect] if cell.form.width > 1 else 0
 
 
 @inline
-def times(matrix: LaneArray, vector: LaneArray, product: LaneArray, size: int) -> None:
-    for k in range(size):
-        total = splat(0.0)
-        for j in range(size):
-            total += matrix[k, j] * vector[j]
-        product[k] = total
+def _z(cell: Cell, row: int, effect: int) -> float:
+    return cell.observed.effects[cell.start if cell.form.flat == 1 else row, effect]
 
 
 @inline
 def _shift(cell: Cell, row: int, b: LaneArray, shift: LaneArray) -> None:
+    for k in range(cell.form.size):
+        shift[_target(cell, k)] += _z(cell, row, k) * b[k]
+
+
+@inline
+def _begin(cell: Cell, u: LaneArray, b: LaneArray, growth: LaneArray) -> None:
+    """Find b, and the factor by which intercepts multiply every row's exp(eta)."""
+    add_times(cell.factor, u, b, cell.form.size)
+    _shift(cell, cell.start, b, growth)
     for a in range(cell.form.width):
-        shift[a] = splat(0.0)
+        growth[a] = exp(growth[a])
+
+
+@inline
+def _move(cell: Cell, row: int, b: LaneArray, growth: LaneArray, known: LaneArray) -> None:
+    """Set a row's predictors."""
+    _shift(cell, row, b, known[ETA])
+    for a in range(cell.form.width):
+        known[ETA, a] += cell.work[FIXED, row, a]
+        if cell.form.flat == 1:
+            known[EXP_ETA, a] = cell.work[EXP_FIXED, row, a] * growth[a]
+        else:
+            known[EXP_ETA, a] = exp(known[ETA, a])
+
+
+@inline
+def _recall(cell: Cell, row: int, known: LaneArray) -> None:
+    """Set a row's predictors to those at the mode."""
+    for a in range(cell.form.width):
+        known[ETA, a], known[EXP_ETA, a] = cell.work[MODE_ETA, row, a], cell.work[MODE_EXP, row, a]
+
+
+@inline
+def _density(cell: Cell, row: int, known: LaneArray, weight: LaneArray) -> Pair:
+    """A row's log density, and its derivatives. The compiler drops whatever goes unused."""
+    form, y, n = cell.form, cell.observed.outcome[row], cell.observed.trials[row]
+    eta, t = known[ETA], known[EXP_ETA]
+    if form.width > 1:
+        multinomial.derivatives(y, t, known[SCORE], weight, form.width)
+        return multinomial.log_density(y, eta, t, form.width)
+    found = densities.derivatives(form.density, y, n, eta[0], t[0], cell.shape)
+    known[SCORE, 0], weight[0, 0], known[SKEW, 0], _ = found
+    return densities.log_density(form.density, y, n, eta[0], t[0], cell.shape)
+
+
+@inline
+def _add_slopes(cell: Cell, row: int, by_eta: LaneArray, by_b: LaneArray) -> None:
     for k in range(cell.form.size):
-        shift[_target(cell, k)] += cell.observed.effects[row, k] * b[k]
+        by_b[k] += _z(cell, row, k) * by_eta[_target(cell, k)]
 
 
 @inline
-def move(cell: Cell, u: LaneArray) -> None:
-    """Set the rows' predictors."""
-    form, work = cell.form, cell.work
-    b, shift = local(splat(0.0), form.size), local(splat(0.0), form.width)
-    growth = local(splat(0.0), form.width)
-    times(cell.factor, u, b, form.size)
-    if form.flat:
-        _shift(cell, cell.start, b, shift)
-        for a in range(form.width):
-            growth[a] = exp(shift[a])
-    for row in range(cell.start, cell.stop):
-        if not form.flat:
-            _shift(cell, row, b, shift)
-        for a in range(form.width):
-            eta = work[row, ETA, a] = work[row, FIXED, a] + shift[a]
-            work[row, EXP_ETA, a] = work[row, EXP_FIXED, a] * growth[a] if form.flat else exp(eta)
-
-
-@inline
-def _single_density(form: Form, y: float, n: float, work: LaneArray, shape: Lanes) -> tuple:
-    return densities.log_density(form.density, y, n, work[ETA, 0], work[EXP_ETA, 0], shape)
-
-
-@inline
-def _coupled_density(form: Form, y: float, n: float, work: LaneArray, shape: Lanes) -> tuple:
-    return multinomial.log_density(y, work[ETA], work[EXP_ETA], form.width)
-
-
-@inline
-def _single_derivatives(form: Form, y: float, n: float, work: LaneArray, shape: Lanes) -> None:
-    found = densities.derivatives(form.density, y, n, work[ETA, 0], work[EXP_ETA, 0], shape)
-    work[SCORE, 0], work[WEIGHT, 0], work[SIGNAL, 0] = found[0], found[1], found[2]
-
-
-@inline
-def _coupled_derivatives(form: Form, y: float, n: float, work: LaneArray, shape: Lanes) -> None:
-    multinomial.derivatives(y, work[EXP_ETA], work[SCORE], work[WEIGHT:], form.width)
-
-
-@inline
-def _single_bend(form: Form, work: LaneArray, weight_bar: LaneArray) -> None:
-    work[SIGNAL, 0] *= weight_bar[0, 0]
-
-
-@inline
-def _coupled_bend(form: Form, work: LaneArray, weight_bar: LaneArray) -> None:
-    multinomial.weight_slopes(work[EXP_ETA], weight_bar, work[SIGNAL], form.width)
-
-
-_density = switch(_single_density, _coupled_density)
-_derivatives = switch(_single_derivatives, _coupled_derivatives)
-_bend = switch(_single_bend, _coupled_bend)
-
-
-@inline
-def log_density(cell: Cell) -> Lanes:
-    form, y, n = cell.form, cell.observed.outcome, cell.observed.trials
-    total, divisor = splat(0.0), splat(1.0)
-    for row in range(cell.start, cell.stop):
-        found = _density(form.coupled, form, y[row], n[row], cell.work[row], cell.shape)
-        total, divisor = densities.add_row(total, divisor, found)
-    return total - log(divisor)
-
-
-@inline
-def differentiate(cell: Cell) -> None:
-    """Set the rows' scores and weights."""
-    form, y, n = cell.form, cell.observed.outcome, cell.observed.trials
-    for row in range(cell.start, cell.stop):
-        _derivatives(form.coupled, form, y[row], n[row], cell.work[row], cell.shape)
-
-
-@inline
-def project(cell: Cell, source: int, by_b: LaneArray) -> None:
-    """Turn derivatives by the rows' predictors into derivatives by b."""
+def _add_information(cell: Cell, row: int, weight: LaneArray, information: LaneArray) -> None:
+    """Z'WZ."""
     for k in range(cell.form.size):
-        by_b[k] = splat(0.0)
-    for row in range(cell.start, cell.stop):
-        for k in range(cell.form.size):
-            by_b[k] += cell.observed.effects[row, k] * cell.work[row, source, _target(cell, k)]
+        for j in range(k + 1):
+            part = _z(cell, row, k) * _z(cell, row, j) * weight[_target(cell, k), _target(cell, j)]
+            information[k, j] = information[j, k] = information[k, j] + part
 
 
 @inline
-def information(cell: Cell, product: LaneArray) -> None:
-    """Z'WZ F, to a product that starts at 0."""
-    size, z = cell.form.size, cell.observed.effects
-    sums = local(splat(0.0), size, size)
-    for row in range(cell.start, cell.stop):
-        for k in range(size):
-            for j in range(k + 1):
-                weight = cell.work[row, WEIGHT + _target(cell, k), _target(cell, j)]
-                sums[k, j] += z[row, k] * z[row, j] * weight
-    for k in range(size):
-        for j in range(size):
-            for i in range(size):
-                product[k, j] += sums[max(k, i), min(k, i)] * cell.factor[i, j]
+def _pass_back(cell: Cell, row: int, eta_bar: LaneArray, b_bar: LaneArray) -> None:
+    for a in range(cell.form.width):
+        cell.work[FIXED_BAR, row, a] += eta_bar[a]
+    _add_slopes(cell, row, eta_bar, b_bar)
 
 
 @inline
-def bend(cell: Cell, information_bar: LaneArray, share: float) -> None:
-    """Set the rows' signals to the derivatives of sum(information_bar * Z'WZ) + share g."""
-    form, z = cell.form, cell.observed.effects
+def expand(cell: Cell, u: LaneArray, total: Pair, by_b: LaneArray, information: LaneArray) -> Pair:
+    """Add the rows' log densities to `total`, and sum their first two derivatives by b."""
+    width = cell.form.width
+    b, growth = local(splat(0.0), cell.form.size), local(splat(0.0), width)
+    _begin(cell, u, b, growth)
     for row in range(cell.start, cell.stop):
-        weight_bar = local(splat(0.0), form.width, form.width)
-        for k in range(form.size):
-            for j in range(form.size):
-                part = z[row, k] * z[row, j] * information_bar[k, j]
-                weight_bar[_target(cell, k), _target(cell, j)] += part
-        _bend(form.coupled, form, cell.work[row], weight_bar)
-        for a in range(form.width):
-            cell.work[row, SIGNAL, a] += share * cell.work[row, SCORE, a]
+        known, weight = local(splat(0.0), 4, width), local(splat(0.0), width, width)
+        _move(cell, row, b, growth, known)
+        total = densities.add_row(total, _density(cell, row, known, weight))
+        _add_slopes(cell, row, known[SCORE], by_b)
+        _add_information(cell, row, weight, information)
+        for a in range(width):
+            cell.work[MODE_ETA, row, a] = known[ETA, a]
+            cell.work[MODE_EXP, row, a] = known[EXP_ETA, a]
+    return total
 
 
 @inline
-def respond(cell: Cell, v: LaneArray) -> None:
-    """Set the rows' signals to the change in their scores as u moves by v."""
-    form, work = cell.form, cell.work
-    b, shift = local(splat(0.0), form.size), local(splat(0.0), form.width)
-    times(cell.factor, v, b, form.size)
+def weigh(cell: Cell, u: LaneArray, scored: bool, by_b: LaneArray) -> Pair:
+    """The rows' log density at a node. If `scored`, also their scores, and the sum of those."""
+    width, total = cell.form.width, (splat(0.0), splat(1.0))
+    b, growth = local(splat(0.0), cell.form.size), local(splat(0.0), width)
+    _begin(cell, u, b, growth)
     for row in range(cell.start, cell.stop):
-        _shift(cell, row, b, shift)
-        for a in range(form.width):
-            change = splat(0.0)
-            for other in range(form.width):
-                change -= work[row, WEIGHT + a, other] * shift[other]
-            work[row, SIGNAL, a] = change
+        known, weight = local(splat(0.0), 4, width), local(splat(0.0), width, width)
+        _move(cell, row, b, growth, known)
+        total = densities.add_row(total, _density(cell, row, known, weight))
+        if scored:
+            _add_slopes(cell, row, known[SCORE], by_b)
+            for a in range(width):
+                cell.work[NODE_SCORE, row, a] = known[SCORE, a]
+    return total
 
 
 @inline
-def pull(
-    cell: Cell, source: int, share: Lanes, u: LaneArray, factor_bar: LaneArray, by_u: LaneArray
+def pull_information(
+    cell: Cell, bar: LaneArray, share: float, b_bar: LaneArray, information: LaneArray
 ) -> None:
-    """Pass a share of some derivatives by the rows' predictors back to all that made them.
-
-    Adds to the fixed parts' bars, to `factor_bar` and to `by_u`.
-    """
-    size, work = cell.form.size, cell.work
-    by_b = local(splat(0.0), size)
-    project(cell, source, by_b)
+    """At the mode, pass back the derivatives of sum(bar * Z'WZ) + share * the log density."""
+    size, width = cell.form.size, cell.form.width
     for row in range(cell.start, cell.stop):
-        for a in range(cell.form.width):
-            work[row, FIXED_BAR, a] += share * work[row, source, a]
-    for k in range(size):
-        for j in range(size):
-            factor_bar[k, j] += share * by_b[k] * u[j]
-            by_u[j] += share * by_b[k] * cell.factor[k, j]
+        known, weight = local(splat(0.0), 4, width), local(splat(0.0), width, width)
+        eta_bar, weight_bar = local(splat(0.0), width), local(splat(0.0), width, width)
+        _recall(cell, row, known)
+        _density(cell, row, known, weight)
+        _add_information(cell, row, weight, information)
+        for k in range(size):
+            for j in range(size):
+                part = _z(cell, row, k) * _z(cell, row, j) * bar[k, j]
+                weight_bar[_target(cell, k), _target(cell, j)] += part
+        if width > 1:
+            multinomial.weight_slopes(known[EXP_ETA], weight_bar, eta_bar, width)
+        else:
+            eta_bar[0] = known[SKEW, 0] * weight_bar[0, 0]
+        for a in range(width):
+            eta_bar[a] += share * known[SCORE, a]
+        _pass_back(cell, row, eta_bar, b_bar)
+
+
+@inline
+def pull_scores(cell: Cell, bar: LaneArray, b_bar: LaneArray, by_b: LaneArray) -> None:
+    """At the mode, pass back the derivatives of sum(bar * by_b), where `by_b` sums the scores."""
+    width = cell.form.width
+    for row in range(cell.start, cell.stop):
+        known, weight = local(splat(0.0), 4, width), local(splat(0.0), width, width)
+        eta_bar, score_bar = local(splat(0.0), width), local(splat(0.0), width)
+        _recall(cell, row, known)
+        _density(cell, row, known, weight)
+        _add_slopes(cell, row, known[SCORE], by_b)
+        _shift(cell, row, bar, score_bar)
+        for a in range(width):
+            for other in range(width):
+                eta_bar[a] -= weight[a, other] * score_bar[other]
+        _pass_back(cell, row, eta_bar, b_bar)

@@ -34,9 +34,9 @@ normaliser = switch(*(density.normaliser for density in DENSITIES))
 
 
 @inline
-def add_row(total: Lanes, divisor: Lanes, row: Pair) -> Pair:
+def add_row(total: Pair, row: Pair) -> Pair:
     """Add a log density to a running one, and take the logarithm before it can overflow."""
-    total, divisor = total + row[0], divisor * row[1]
+    value, divisor = total[0] + row[0], total[1] * row[1]
     if any_lane(divisor > 1e100):
-        return total - log(divisor), splat(1.0)
-    return total, divisor
+        return value - log(divisor), splat(1.0)
+    return value, divisor

@@ -6,21 +6,22 @@ import numpy as np
 
 from simstudy.fit.boundary import add_edge_errors, delta_method
 from simstudy.fit.generalized import quasi
-from simstudy.fit.generalized.problem import NamedLikelihood, Problem
+from simstudy.fit.generalized.likelihood import NamedLikelihood
+from simstudy.fit.generalized.problem import Problem
 from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.fit.generalized.refine import blank_optimum, maximize_likelihood, node_counts
 from simstudy.fit.generalized.separation import separated
+from simstudy.fit.generalized.start import first_points
 from simstudy.fit.random_effects import exact_limits, nearest_edges, snap
 from simstudy.fit.result import Ending, Fits
 from simstudy.model.design import Design
 from simstudy.model.families import FAMILIES
 from simstudy.model.families.family import Family
-from simstudy.model.grouping import batch_codes
 from simstudy.model.naming import category_prefixes
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Bools, Floats, Ints
-from simstudy.numeric.blocks import block_of_row, block_sums, block_transform, bounds_of
+from simstudy.numeric.blocks import block_of_row, block_sums, bounds_of
 from simstudy.numeric.linalg import inverses
 from simstudy.numeric.optimizer import Optimum
 
@@ -36,11 +37,9 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
     with np.errstate(all="ignore"):
         family, prefixes = FAMILIES[spec.family], category_prefixes(spec, design)
         rows, counts = family.rows(design), family.counts(design)
-        problem = Problem(rows, RandomPart(design, prefixes, rows))
+        problem = Problem(rows, RandomPart(design, prefixes, rows), thin=not spec.nagq)
         ending = _check(design, problem, counts)
-        start = problem.start(family.guess(rows, counts))
-        if problem.random.flat and problem.random.levels > 1:
-            _start_spreads(design, family, problem, start)
+        start = first_points(design, family, problem, counts)
         if spec.method not in ("pql", "mql"):
             return _maximum_likelihood(design, spec, problem, start, ending)
         ending[_separated(family, problem, ending == Ending.CONVERGED)] = Ending.SEPARATION
@@ -55,23 +54,6 @@ def nodes_of(design: Design, spec: ModelSpec) -> int | None:
     rows = FAMILIES[spec.family].rows(design)
     _, by_quadrature = node_counts(spec, RandomPart(design, category_prefixes(spec, design), rows))
     return spec.nagq if by_quadrature.all() else 1
-
-
-def _start_spreads(design: Design, family: Family, problem: Problem, start: Floats) -> None:
-    """Start several random intercepts from the spread of their units' scores, in place."""
-    rows = problem.rows
-    if rows.source is not None or rows.density is None:
-        return
-    eta = block_transform(start[:, None, : problem.located], rows.columns, rows.bounds)
-    (weight,), (residual,), _ = family.linearise(design, eta + rows.offset)
-    for column, term in enumerate(design.random, problem.located):
-        units = batch_codes(term.group, design.bounds)
-        scores, weights = np.bincount(units, weight * residual), np.bincount(units, weight)
-        sums = np.stack([scores**2 - weights, weights**2])
-        excess, information = block_sums(sums, bounds_of(term.group.counts)).T
-        # Not at 0 itself, where the gradient vanishes, but well within a standard error of it.
-        variance = np.maximum(excess / information, 0.2 / np.sqrt(information))
-        start[:, column] = 1.2 * np.sqrt(np.log1p(variance))
 
 
 def _check(design: Design, problem: Problem, counts: Floats) -> Ints:
@@ -143,7 +125,7 @@ def _judge(problem: Problem, best: Optimum) -> tuple[Floats, Floats, Ints, Bools
     known = (np.diagonal(covariance, axis1=1, axis2=2) < UNKNOWN).all(axis=1)
     ending[~known] = Ending.NOT_IDENTIFIED
     ending[~best.converged] = Ending.ITERATION_LIMIT
-    variances = np.square(problem.random.factor_at(point[:, problem.random_span])).sum(axis=2)
+    variances = np.square(problem.random.factor_at(point)).sum(axis=2)
     ending[(variances > LARGEST_SD**2).any(axis=1)] = Ending.SEPARATION
     vague = ~best.converged | ~(np.diagonal(covariance, axis1=1, axis2=2) < VAGUE).all(axis=1)
     ending[_mostly_certain(problem, point, vague)] = Ending.SEPARATION
@@ -155,9 +137,7 @@ def _mostly_certain(problem: Problem, point: Floats, suspect: Bools) -> Bools:
     if not suspect.any():
         return suspect
     rows = problem.rows
-    coefficients = point[:, : problem.located].reshape(len(point), rows.width, len(rows.columns))
-    fixed = block_transform(coefficients, rows.columns, rows.bounds) + rows.offset
-    extreme = 1.0 * (np.abs(fixed).max(axis=0) > CERTAIN)
+    extreme = 1.0 * (np.abs(problem.fixed(point)).max(axis=0) > CERTAIN)
     return suspect & (2 * block_sums(extreme, rows.bounds) > np.diff(rows.bounds))
 
 
@@ -190,7 +170,7 @@ def _fits(
     )
     if (ending == Ending.BOUNDARY).any():
         # The curvature at an edge suggests how far the likelihood takes to fall.
-        typical, span = np.ones_like(point), problem.random_span
+        typical, span = np.ones_like(point), problem.random.span
         reach = 1.5 / np.sqrt(np.abs(np.diagonal(best.hessian, axis1=1, axis2=2)[:, span]))
         typical[:, span] = np.minimum(reach, 0.5) * problem.random.effects.usual()
         add_edge_errors(fits, problem.natural(typical))

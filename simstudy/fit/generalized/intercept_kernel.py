@@ -25,6 +25,7 @@ from simstudy.numeric.lanes import (
     total,
     where,
 )
+from simstudy.numeric.quadrature import Rule
 
 MOST_STEPS = 300
 # Halley's method cubes the error, so a step this small in the predictor is the last.
@@ -94,8 +95,7 @@ class Moments(NamedTuple):
 
 
 @lean_kernel
-def evaluate(density: int, packs: Packs, rule: Floats, arrays: Work, query: Query) -> None:
-    """`rule` holds the nodes and their log adaptive weights."""
+def evaluate(density: int, packs: Packs, rule: Rule, arrays: Work, query: Query) -> None:
     data, modes, values = as_lanes(packs.data), as_lanes(packs.modes), as_lanes(query.values)
     work = Work(
         as_lanes(arrays.rows),
@@ -179,24 +179,24 @@ def _find_mode(pack: Pack, u: Lanes) -> Lanes:
 
 
 @inline
-def _weigh_nodes(pack: Pack, rule: Floats, mode: Lanes, tau: Lanes, nodes: LaneArray) -> Lanes:
+def _weigh_nodes(pack: Pack, rule: Rule, mode: Lanes, tau: Lanes, nodes: LaneArray) -> Lanes:
     """The clusters' log-likelihoods, and each node's share of them."""
     peak, mass = splat(-1e300), splat(0.0)
-    for node in range(rule.shape[1]):
-        u = mode + tau * rule[0, node]
+    for node in range(len(rule.nodes)):
+        u = mode + tau * rule.nodes[node, 0]
         growth = nodes[GROWTH, node] = exp(pack.sigma * u)
-        value, divisor = rule[1, node] - 0.5 * u * u, splat(1.0)
+        value = rule.log_adaptive[node] - 0.5 * u * u, splat(1.0)
         for row in range(pack.depth):
             y, n, eta, t, shape = _row(pack, row, pack.sigma * u, growth)
-            value, divisor = add_row(value, divisor, log_density(pack.density, y, n, eta, t, shape))
+            value = add_row(value, log_density(pack.density, y, n, eta, t, shape))
         # A node so far out that its density overflows has no weight.
-        nodes[SHARE, node] = maximum(splat(-1e300), value - log(divisor))
+        nodes[SHARE, node] = maximum(splat(-1e300), value[0] - log(value[1]))
         peak = maximum(peak, nodes[SHARE, node])
-    for node in range(rule.shape[1]):
+    for node in range(len(rule.nodes)):
         nodes[SHARE, node] = exp(nodes[SHARE, node] - peak)
         mass += nodes[SHARE, node]
     reciprocal = 1.0 / mass
-    for node in range(rule.shape[1]):
+    for node in range(len(rule.nodes)):
         nodes[SHARE, node] *= reciprocal
     return where(peak > -1e300, peak + log(mass * tau), math.nan)
 
@@ -228,12 +228,12 @@ def _follow_mode(pack: Pack, mode: Lanes, tau: Lanes, sums: tuple, vectors: Lane
 
 
 @inline
-def _add_nodes(pack: Pack, rule: Floats, mode: Lanes, tau: Lanes, work: Work) -> Moments:
+def _add_nodes(pack: Pack, rule: Rule, mode: Lanes, tau: Lanes, work: Work) -> Moments:
     """Average over the nodes. Adds the mean square of the gradient of g to the Hessian."""
     sigma, rows, vectors, size = pack.sigma, pack.rows, work.vectors, len(work.hessian)
     z1 = z2 = score0 = score1 = slope0 = slope1 = weight2 = splat(0.0)
-    for node in range(rule.shape[1]):
-        z, share = rule[0, node], work.nodes[SHARE, node]
+    for node in range(len(rule.nodes)):
+        z, share = rule.nodes[node, 0], work.nodes[SHARE, node]
         if not any_lane(share > 1e-15):
             continue
         growth = where(share > 0.0, work.nodes[GROWTH, node], 1.0)

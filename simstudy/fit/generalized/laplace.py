@@ -8,13 +8,17 @@ nodes at the mode + L'^-1 z. Both depend on the parameters through the mode and 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from simstudy.fit.generalized import cells
-from simstudy.fit.generalized.cells import SCORE, SIGNAL, Cell
+from simstudy.fit.generalized.cells import Cell
+from simstudy.fit.generalized.densities import add_row
 from simstudy.fit.generalized.layout import Joins
 from simstudy.numeric.arrays import Ints
 from simstudy.numeric.elementary import log
 from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import LaneArray, Lanes, any_lane, local, splat, where
+from simstudy.numeric.products import add_outer, add_product, add_times
 from simstudy.numeric.sparse_cholesky import factorize, reverse, solve
 
 MOST_STEPS = 200
@@ -26,7 +30,7 @@ class Block(NamedTuple):
     """Cells `cells[0]:cells[1]`, with the effects `effects[0]:effects[1]`.
 
     `whole` is all its rows as if one cell. `vectors` is (3, effects) and `matrices` is
-    (2, entries of L), both over the whole batch.
+    (3, entries of L), both over the whole batch.
     """
 
     whole: Cell
@@ -38,62 +42,57 @@ class Block(NamedTuple):
     effects: tuple[int, int]
 
 
-MODE, MODE_BAR, STEP = range(3)
+MODE, MODE_BAR, SPARE = range(3)
 ROOT, ROOT_BAR = range(2)
 
 
 @inline
-def cell_of(block: Block, index: int) -> Cell:
+def cell_at(block: Block, index: int, mode: LaneArray) -> Cell:
+    """A cell of the block, and its part of the mode."""
     whole, first = block.whole, block.rows[block.cells[0]]
-    # `max` tells the compiler that no index from here is negative.
-    start, stop = max(block.rows[index] - first, 0), block.rows[index + 1] - first
+    gather(block.vectors[MODE], block.joins.effects[index], mode, whole.form.size)
+    start, stop = np.uint64(block.rows[index] - first), np.uint64(block.rows[index + 1] - first)
     return Cell(whole.form, whole.observed, whole.work, whole.factor, whole.shape, start, stop)
 
 
 @inline
-def gather(source: LaneArray, places: Ints, into: LaneArray, size: int) -> None:
+def gather(source: LaneArray, places: Ints, part: LaneArray, size: int) -> None:
     for k in range(size):
-        into[k] = source[places[k]]
+        # Unsigned, so that no time goes on the test for a negative index.
+        part[k] = source[np.uint64(places[k])]
 
 
 @inline
-def _move_to_mode(block: Block) -> None:
-    size = block.whole.form.size
-    for index in range(block.cells[0], block.cells[1]):
-        u = local(splat(0.0), size)
-        gather(block.vectors[MODE], block.joins.effects[index], u, size)
-        cells.move(cell_of(block, index), u)
-    cells.differentiate(block.whole)
+def add_part(part: LaneArray, places: Ints, total: LaneArray, size: int) -> None:
+    """The reverse of `gather`."""
+    for k in range(size):
+        total[np.uint64(places[k])] += part[k]
 
 
 @inline
 def _expand(block: Block) -> Lanes:
     """g at the present u. Leaves its gradient in MODE_BAR and its curvature in ROOT."""
-    size, joins = block.whole.form.size, block.joins
+    size, joins, factor = block.whole.form.size, block.joins, block.whole.factor
     mode, gradient, root = block.vectors[MODE], block.vectors[MODE_BAR], block.matrices[ROOT]
-    value, starts = splat(0.0), joins.pattern.starts
+    prior, total, starts = splat(0.0), (splat(0.0), splat(1.0)), joins.pattern.starts
     for effect in range(block.effects[0], block.effects[1]):
-        value -= 0.5 * mode[effect] * mode[effect]
+        prior -= 0.5 * mode[effect] * mode[effect]
         gradient[effect], root[starts[effect]] = -mode[effect], splat(1.0)
         for entry in range(starts[effect] + 1, starts[effect + 1]):
             root[entry] = splat(0.0)
-    _move_to_mode(block)
     for index in range(block.cells[0], block.cells[1]):
-        cell, by_b = cell_of(block, index), local(splat(0.0), size)
-        half = local(splat(0.0), size, size)
-        cells.project(cell, SCORE, by_b)
-        cells.information(cell, half)
+        u, by_b, by_u = local(splat(0.0), size), local(splat(0.0), size), local(splat(0.0), size)
+        information, half = local(splat(0.0), size, size), local(splat(0.0), size, size)
+        curvature = local(splat(0.0), size, size)
+        total = cells.expand(cell_at(block, index, u), u, total, by_b, information)
+        add_times(factor.T, by_b, by_u, size)
+        add_product(information, factor, half, size)
+        add_product(factor.T, half, curvature, size)
+        add_part(by_u, joins.effects[index], gradient, size)
         for k in range(size):
-            slope = gradient[joins.effects[index, k]]
-            for i in range(size):
-                slope += cell.factor[i, k] * by_b[i]
-            gradient[joins.effects[index, k]] = slope
             for j in range(k + 1):
-                curvature = root[joins.places[index, k, j]]
-                for i in range(size):
-                    curvature += cell.factor[i, k] * half[i, j]
-                root[joins.places[index, k, j]] = curvature
-    return value + cells.log_density(block.whole)
+                root[np.uint64(joins.places[index, k, j])] += curvature[k, j]
+    return prior + total[0] - log(total[1])
 
 
 @inline
@@ -102,12 +101,12 @@ def find_mode(block: Block) -> Lanes:
 
     It takes a step even where it starts at the mode, so that lanes differ smoothly.
     """
-    mode, step, root = block.vectors[MODE], block.vectors[STEP], block.matrices[ROOT]
+    mode, step, root = block.vectors[MODE], block.vectors[SPARE], block.matrices[ROOT]
     gradient, (start, stop) = block.vectors[MODE_BAR], block.effects
     for effect in range(start, stop):
         # If the start is impossible, halving leads back towards 0.
         step[effect] = mode[effect] = where(abs(mode[effect]) < 1e3, mode[effect], 0.0)
-    floor, unsettled = splat(-1e300), splat(1.0)
+    floor = splat(-1e300)
     for count in range(MOST_STEPS):
         value = _expand(block)
         halve = where(value >= floor, 0.0, 0.5)
@@ -120,10 +119,10 @@ def find_mode(block: Block) -> Lanes:
         for effect in range(start, stop):
             step[effect] = gradient[effect]
         solve(block.joins.pattern, root, step, start, stop)
-        unsettled = splat(0.0)
+        gain = splat(0.0)
         for effect in range(start, stop):
-            unsettled += step[effect] * gradient[effect]
-        if (count or start == stop) and not any_lane(unsettled > SETTLED):
+            gain += step[effect] * gradient[effect]
+        if (count or start == stop) and not any_lane(gain > SETTLED):
             return value
         for effect in range(start, stop):
             mode[effect] += step[effect]
@@ -133,60 +132,67 @@ def find_mode(block: Block) -> Lanes:
 
 @inline
 def log_determinant(block: Block) -> Lanes:
-    """Of L. Also clears ROOT_BAR."""
-    root, root_bar = block.matrices[ROOT], block.matrices[ROOT_BAR]
-    total, starts = splat(0.0), block.joins.pattern.starts
+    """Of L."""
+    total, starts = (splat(0.0), splat(1.0)), block.joins.pattern.starts
     for effect in range(block.effects[0], block.effects[1]):
-        total += log(root[starts[effect]])
-        for entry in range(starts[effect], starts[effect + 1]):
-            root_bar[entry] = splat(0.0)
-    return total
+        total = add_row(total, (splat(0.0), block.matrices[ROOT, starts[effect]]))
+    return log(total[1]) - total[0]
 
 
 @inline
-def pull_curvature(block: Block, direct: bool, scale: Lanes, factor_bar: LaneArray) -> None:
-    """Pass back ROOT_BAR and -scale log det L, and with `direct` g at the mode too."""
-    size, joins, root_bar = block.whole.form.size, block.joins, block.matrices[ROOT_BAR]
+def clear_bars(block: Block) -> None:
+    (start, stop), starts = block.effects, block.joins.pattern.starts
+    for effect in range(start, stop):
+        block.vectors[MODE_BAR, effect] = block.vectors[SPARE, effect] = splat(0.0)
+    for entry in range(starts[start], starts[stop]):
+        block.matrices[ROOT_BAR, entry] = splat(0.0)
+
+
+@inline
+def pull_curvature(block: Block, scale: Lanes, share: float, factor_bar: LaneArray) -> None:
+    """Pass back ROOT_BAR, -scale log det L, and a `share` of g at the mode."""
+    size, joins, factor = block.whole.form.size, block.joins, block.whole.factor
+    root, root_bar = block.matrices[ROOT], block.matrices[ROOT_BAR]
     for effect in range(block.effects[0], block.effects[1]):
         diagonal = joins.pattern.starts[effect]
-        root_bar[diagonal] -= scale / block.matrices[ROOT, diagonal]
-    reverse(joins.pattern, block.matrices[ROOT], root_bar, block.effects[0], block.effects[1])
-    if not direct:
-        _move_to_mode(block)
+        root_bar[diagonal] -= scale / root[diagonal]
+        block.vectors[MODE_BAR, effect] -= share * block.vectors[MODE, effect]
+    reverse(joins.pattern, root, root_bar, block.effects[0], block.effects[1])
     for index in range(block.cells[0], block.cells[1]):
-        cell = cell_of(block, index)
-        u, by_u = local(splat(0.0), size), local(splat(0.0), size)
-        half, turned = local(splat(0.0), size, size), local(splat(0.0), size, size)
-        information_bar = local(splat(0.0), size, size)
-        gather(block.vectors[MODE], joins.effects[index], u, size)
-        cells.information(cell, half)
+        u, b_bar, u_bar = local(splat(0.0), size), local(splat(0.0), size), local(splat(0.0), size)
+        curvature_bar, half = local(splat(0.0), size, size), local(splat(0.0), size, size)
+        information_bar, information = local(splat(0.0), size, size), local(splat(0.0), size, size)
         for k in range(size):
+            gather(root_bar, joins.places[index, k], curvature_bar[k], size)
             for j in range(size):
-                bar = root_bar[joins.places[index, k, j]] * (1.0 if k == j else 0.5)
-                for i in range(size):
-                    factor_bar[i, j] += 2.0 * half[i, k] * bar
-                    turned[i, j] += cell.factor[i, k] * bar
-        for k in range(size):
-            cells.times(cell.factor, turned[k], information_bar[k], size)
-        cells.bend(cell, information_bar, 1.0 if direct else 0.0)
-        cells.pull(cell, SIGNAL, splat(1.0), u, factor_bar, by_u)
-        for k in range(size):
-            block.vectors[MODE_BAR, joins.effects[index, k]] += by_u[k]
+                # One entry of the lower triangle stands for two of the matrix.
+                curvature_bar[k, j] *= 1.0 if k == j else 0.5
+        add_product(factor, curvature_bar, half, size)
+        add_product(half, factor.T, information_bar, size)
+        cell = cell_at(block, index, u)
+        cells.pull_information(cell, information_bar, share, b_bar, information)
+        # F stands on both sides of the information.
+        add_product(information, half, factor_bar, size)
+        add_product(information, half, factor_bar, size)
+        add_outer(b_bar, u, factor_bar, size)
+        add_times(factor.T, b_bar, u_bar, size)
+        add_part(u_bar, joins.effects[index], block.vectors[MODE_BAR], size)
 
 
 @inline
 def pull_mode(block: Block, factor_bar: LaneArray) -> None:
     """Pass MODE_BAR back: the mode moves by H^-1 times the change in the gradient of g."""
-    size, joins, solved = block.whole.form.size, block.joins, block.vectors[MODE_BAR]
-    solve(joins.pattern, block.matrices[ROOT], solved, block.effects[0], block.effects[1])
+    size, joins, gradient_bar = block.whole.form.size, block.joins, block.vectors[MODE_BAR]
+    solve(joins.pattern, block.matrices[ROOT], gradient_bar, block.effects[0], block.effects[1])
     for index in range(block.cells[0], block.cells[1]):
-        cell = cell_of(block, index)
-        u, v, by_b = local(splat(0.0), size), local(splat(0.0), size), local(splat(0.0), size)
-        gather(block.vectors[MODE], joins.effects[index], u, size)
-        gather(solved, joins.effects[index], v, size)
-        cells.project(cell, SCORE, by_b)
-        for k in range(size):
-            for j in range(size):
-                factor_bar[k, j] += by_b[k] * v[j]
-        cells.respond(cell, v)
-        cells.pull(cell, SIGNAL, splat(1.0), u, factor_bar, by_b)
+        u, by_u_bar, by_b_bar = (
+            local(splat(0.0), size),
+            local(splat(0.0), size),
+            local(splat(0.0), size),
+        )
+        b_bar, by_b = local(splat(0.0), size), local(splat(0.0), size)
+        gather(gradient_bar, joins.effects[index], by_u_bar, size)
+        add_times(block.whole.factor, by_u_bar, by_b_bar, size)
+        cells.pull_scores(cell_at(block, index, u), by_b_bar, b_bar, by_b)
+        add_outer(by_b, by_u_bar, factor_bar, size)
+        add_outer(b_bar, u, factor_bar, size)

@@ -14,7 +14,7 @@ import numpy as np
 from simstudy.errors import InputError
 from simstudy.model.design import Grouping
 from simstudy.model.grouping import batch_codes
-from simstudy.numeric.arrays import Bools, Ints
+from simstudy.numeric.arrays import Ints
 from simstudy.numeric.sparse_cholesky import Pattern, analyse
 
 # The time grows with the cube of this, and the memory with its square.
@@ -80,8 +80,3 @@ def lay_out(groups: Sequence[Grouping], bounds: Ints, source: Ints | None) -> tu
     of_set = np.searchsorted(rows[block_cells], bounds)
     blocks = Blocks(of_set, block_cells, np.append(0, np.cumsum(sizes)), rows)
     return blocks, Joins(effects, places, pattern)
-
-
-def nested_sets(groups: Sequence[Grouping], blocks: Blocks) -> Bools:
-    """The sets in which each unit of the first grouping is one cell, so lies inside the others."""
-    return np.diff(blocks.cells[blocks.of_set]) == groups[0].counts

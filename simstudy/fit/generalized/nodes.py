@@ -4,127 +4,158 @@ Given the outer effects the cells are independent, so the cost is that of a rule
 effects. With a single grouping, a block is one cell and there are no outer effects.
 """
 
+from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from simstudy.fit.generalized import cells
-from simstudy.fit.generalized.cells import SCORE
-from simstudy.fit.generalized.laplace import MODE, MODE_BAR, ROOT, ROOT_BAR, Block, cell_of, gather
+from simstudy.fit.generalized.cells import FIXED_BAR, MEAN_SCORE, NODE_SCORE, Cell
+from simstudy.fit.generalized.laplace import (
+    MODE_BAR,
+    ROOT,
+    ROOT_BAR,
+    SPARE,
+    Block,
+    cell_at,
+)
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import LaneArray, Lanes, any_lane, local, maximum, splat
-from simstudy.numeric.linalg import solve_lower, solve_upper
+from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, as_lanes, local, maximum, minimum, splat
+from simstudy.numeric.linalg import invert_lower
+from simstudy.numeric.products import add_outer, add_times
+from simstudy.numeric.quadrature import gauss_hermite
 
-# A node with less than this share of the integral adds nothing to the derivatives.
-NEGLIGIBLE = 1e-15
+# The log of a weight of 0, and the most by which a node may outweigh the central one.
+NOTHING, HEAVIEST = -1e300, 400.0
 
 
 class Nodes(NamedTuple):
-    """`points` is (outer nodes, inner nodes, effects), with the `inner` effects first."""
+    """A rule for the inner effects and one for the outer: each (nodes, 1 + effects, lanes).
 
-    points: Floats
-    log_outer: Floats
-    log_inner: Floats
-    inner: int
+    A node is its log weight and its z. If the nodes are `dealt`, each lane has an eighth of them,
+    and all lanes must hold the same parameters.
+    """
 
-
-@inline
-def _centre(block: Block, index: int, mode: LaneArray, root: LaneArray) -> None:
-    """A cell's part of the mode and of L."""
-    size = block.whole.form.size
-    gather(block.vectors[MODE], block.joins.effects[index], mode, size)
-    for k in range(size):
-        gather(block.matrices[ROOT], block.joins.places[index, k], root[k], size)
+    count: int
+    dealt: bool
+    inner: Floats
+    outer: Floats
 
 
-@inline
-def _place(point: Floats, mode: LaneArray, root: LaneArray, u: LaneArray, size: int) -> None:
-    for k in range(size):
-        u[k] = splat(point[k])
-    solve_upper(root, u, size)
-    for k in range(size):
-        u[k] += mode[k]
+@cache
+def nodes_for(count: int, inner: int, outer_count: int, outer: int, dealt: bool) -> Nodes:
+    """`count` nodes for each of `inner` effects, and `outer_count` for each of `outer` ones."""
+    inside = _in_lanes(count, inner, dealt and not outer)
+    return Nodes(count, dealt, inside, _in_lanes(outer_count, outer, dealt and outer > 0))
 
 
-@inline
-def _prior_share(block: Block, nodes: Nodes, effect: int) -> float:
-    """The cells share the outer effects' prior equally."""
-    return 1.0 if effect < nodes.inner else 1.0 / (block.cells[1] - block.cells[0])
+def _in_lanes(count: int, dimensions: int, dealt: bool) -> Floats:
+    rule = gauss_hermite(count, dimensions)
+    nodes = np.column_stack([rule.log_adaptive, rule.nodes])[
+        np.argsort(-rule.weights, kind="stable")
+    ]
+    if not dealt:
+        return np.repeat(nodes[..., None], WIDTH, axis=2)
+    padding = np.tile([NOTHING, *[0] * dimensions], (-len(nodes) % WIDTH, 1))
+    return np.vstack([nodes, padding]).reshape(-1, WIDTH, 1 + dimensions).mT.copy()
 
 
 @inline
-def _weigh_cell(block: Block, nodes: Nodes, outer: int, index: int, shares: LaneArray) -> Lanes:
-    """The log integral of a cell at one outer node, and each inner node's share of it."""
-    size, cell, count = block.whole.form.size, cell_of(block, index), len(nodes.log_inner)
-    mode, u = local(splat(0.0), size), local(splat(0.0), size)
-    root = local(splat(0.0), size, size)
-    _centre(block, index, mode, root)
-    peak, total = splat(-1e300), splat(0.0)
-    for node in range(count):
-        _place(nodes.points[outer, node], mode, root, u, size)
-        cells.move(cell, u)
-        value = cells.log_density(cell) + nodes.log_inner[node]
-        for k in range(size):
-            value -= 0.5 * _prior_share(block, nodes, k) * u[k] * u[k]
-        # A node so far out that its density overflows has no weight.
-        shares[node] = maximum(splat(-1e300), value)
-        peak = maximum(peak, value)
-    for node in range(count):
-        shares[node] = exp(shares[node] - peak)
-        total += shares[node]
-    reciprocal = 1.0 / total
-    for node in range(count):
-        shares[node] *= reciprocal
-    return peak + log(total)
+def _pour_rows(cell: Cell, source: int, share: Lanes, target: int) -> None:
+    for row in range(cell.start, cell.stop):
+        for a in range(cell.form.width):
+            cell.work[target, row, a] += share * cell.work[source, row, a]
+            cell.work[source, row, a] = splat(0.0)
 
 
 @inline
-def _pull_cell(
-    block: Block,
-    nodes: Nodes,
-    outer: int,
-    index: int,
-    shares: LaneArray,
-    weight: Lanes,
-    factor_bar: LaneArray,
-) -> None:
-    """Add a cell's derivatives at one outer node to all the bars."""
-    size, cell, joins = block.whole.form.size, cell_of(block, index), block.joins
-    mode, u, mode_bar = local(splat(0.0), size), local(splat(0.0), size), local(splat(0.0), size)
-    root, spread = local(splat(0.0), size, size), local(splat(0.0), size, size)
-    _centre(block, index, mode, root)
-    for node in range(len(nodes.log_inner)):
-        share, by_u = weight * shares[node], local(splat(0.0), size)
-        if not any_lane(share > NEGLIGIBLE):
-            continue
-        _place(nodes.points[outer, node], mode, root, u, size)
-        cells.move(cell, u)
-        cells.differentiate(cell)
-        cells.pull(cell, SCORE, share, u, factor_bar, by_u)
-        for k in range(size):
-            by_u[k] -= share * _prior_share(block, nodes, k) * u[k]
-            mode_bar[k] += by_u[k]
-            for j in range(size):
-                spread[j, k] += (u[j] - mode[j]) * by_u[k]
-    for k in range(size):
-        block.vectors[MODE_BAR, joins.effects[index, k]] += mode_bar[k]
-        solve_lower(root, spread[k], size)
-        for j in range(k + 1):
-            block.matrices[ROOT_BAR, joins.places[index, k, j]] -= spread[k, j]
+def _pour(arrays: LaneArray, share: Lanes, target: int, start: int, stop: int) -> None:
+    for index in range(np.uint64(start), np.uint64(stop)):
+        arrays[target, index] += share * arrays[SPARE, index]
+        arrays[SPARE, index] = splat(0.0)
 
 
 @inline
-def integrate(
-    block: Block, nodes: Nodes, peak: Lanes, shares: LaneArray, factor_bar: LaneArray, pull: bool
+def _integrate_cell(
+    block: Block, index: int, inner: LaneArray, outer: LaneArray, pull: bool, factor_bar: LaneArray
 ) -> Lanes:
+    """A cell's log integral at one outer node.
+
+    With `pull`, add its derivatives to MEAN_SCORE, the block's SPARE arrays and `factor_bar`.
+    """
+    size, own = block.whole.form.size, inner.shape[1] - 1
+    mode, mode_bar, spread = (
+        local(splat(0.0), size),
+        local(splat(0.0), size),
+        local(splat(0.0), size, size),
+    )
+    root_bar, by_factor = local(splat(0.0), size, size), local(splat(0.0), size, size)
+    cell = cell_at(block, index, mode)
+    for k in range(size):
+        for j in range(k + 1):
+            spread[k, j] = block.matrices[ROOT, block.joins.places[index, k, j]]
+    invert_lower(spread, size)
+    # The cells share the outer effects' prior equally.
+    outer_share, central, mass = 1.0 / (block.cells[1] - block.cells[0]), splat(0.0), splat(0.0)
+    for node in range(len(inner)):
+        z, away, u = local(splat(0.0), size), local(splat(0.0), size), local(splat(0.0), size)
+        by_b, by_u, by_z = local(splat(0.0), size), local(splat(0.0), size), local(splat(0.0), size)
+        for k in range(size):
+            z[k] = inner[node, 1 + k] if k < own else outer[1 + k - own]
+        add_times(spread.T, z, away, size)
+        value = inner[node, 0]
+        for k in range(size):
+            u[k] = mode[k] + away[k]
+            by_u[k] = -u[k] if k < own else -outer_share * u[k]
+            value += 0.5 * u[k] * by_u[k]
+        density, divisor = cells.weigh(cell, u, pull, by_b)
+        # A node so far out that its density overflows has no weight.
+        value = maximum(splat(NOTHING), value + density)
+        if node == 0:
+            central = value - log(divisor)
+        weight = exp(minimum(value - central, HEAVIEST)) / divisor
+        mass += weight
+        if pull:
+            _pour_rows(cell, NODE_SCORE, weight, MEAN_SCORE)
+            add_times(cell.factor.T, by_b, by_u, size)
+            for k in range(size):
+                by_b[k], by_u[k] = weight * by_b[k], weight * by_u[k]
+                mode_bar[k] += by_u[k]
+            add_times(spread, by_u, by_z, size)
+            add_outer(away, by_z, root_bar, size)
+            add_outer(by_b, u, by_factor, size)
+    if pull:
+        share = 1.0 / mass
+        for row in range(cell.start, cell.stop):
+            for a in range(cell.form.width):
+                cell.work[MEAN_SCORE, row, a] *= share
+        for k in range(size):
+            block.vectors[SPARE, block.joins.effects[index, k]] += share * mode_bar[k]
+            for j in range(size):
+                factor_bar[k, j] += share * by_factor[k, j]
+            for j in range(k + 1):
+                block.matrices[SPARE, block.joins.places[index, k, j]] -= share * root_bar[k, j]
+    return central + log(mass)
+
+
+@inline
+def integrate(block: Block, nodes: Nodes, peak: Lanes, pull: bool, factor_bar: LaneArray) -> Lanes:
     """The rule's sum, over the integrand at its `peak`. With `pull`, add its derivatives."""
-    (first, last), total = block.cells, splat(0.0)
-    for outer in range(len(nodes.log_outer)):
-        value = nodes.log_outer[outer] - peak
-        for index in range(first, last):
-            value += _weigh_cell(block, nodes, outer, index, shares[index - first])
+    inner, outer, size = as_lanes(nodes.inner), as_lanes(nodes.outer), block.whole.form.size
+    (start, stop), starts, total = block.effects, block.joins.pattern.starts, splat(0.0)
+    for node in range(len(outer)):
+        value, by_factor = outer[node, 0] - peak, local(splat(0.0), size, size)
+        for index in range(block.cells[0], block.cells[1]):
+            value += _integrate_cell(block, index, inner, outer[node], pull, by_factor)
         weight = exp(value)
         total += weight
-        for index in range(first, last if pull else first):
-            _pull_cell(block, nodes, outer, index, shares[index - first], weight, factor_bar)
+        if pull:
+            _pour_rows(block.whole, MEAN_SCORE, weight, FIXED_BAR)
+            _pour(block.vectors, weight, MODE_BAR, start, stop)
+            _pour(block.matrices, weight, ROOT_BAR, starts[start], starts[stop])
+            for k in range(size):
+                for j in range(size):
+                    factor_bar[k, j] += weight * by_factor[k, j]
     return total

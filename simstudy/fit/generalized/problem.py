@@ -1,36 +1,38 @@
-"""A batch of rows as an objective to climb, and as a likelihood of the named parameters."""
+"""A batch of rows as an objective to climb. Its points are the working ones of `any_effects`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.fit.generalized.integrals import Integral, integral_of
+from simstudy.fit.generalized.any_effects import AnyEffects
+from simstudy.fit.generalized.one_intercept import NoEffects, OneIntercept
 from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.fit.result import Predicted
 from simstudy.model.families.family import Rows
 from simstudy.model.grouping import batch_codes, first_rows
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.blocks import block_of_row, block_products, block_sums
+from simstudy.numeric.blocks import block_sums, block_transform
 from simstudy.numeric.linalg import lower_inverses
 from simstudy.numeric.optimizer import Derivatives, Optimum, maximize
 
 # Newton's last step, which is then taken, would gain less than this.
-TOLERANCE = 1e-9
+TOLERANCE, MOST_PASSES = 1e-9, 300
+# The same for the two stages of `approach`.
+BY_LAPLACE, BY_NODES = (0.05, 8), (1e-3, 4)
 # How far a value may depend on where the search for the modes began.
 NOISE = 1e-7
-FIRST_SD, FIRST_SHAPE_ROOT = 0.8, 0.5
 
 
 class Problem:
-    """Its working points are those of `integrals`."""
+    """`thin` lets an outer grouping have fewer nodes than the inner one."""
 
-    def __init__(self, rows: Rows, random: RandomPart) -> None:
+    def __init__(self, rows: Rows, random: RandomPart, thin: bool = False) -> None:
         columns, self.basis = orthonormal(np.array(rows.columns, order="C"), rows.bounds)
-        self.rows, self.random = replace(rows, columns=columns), random
-        self.located = rows.width * len(columns)
-        self.random_span = slice(self.located, self.located + random.effects.size)
+        self.rows, self.random, self.thin = replace(rows, columns=columns), random, thin
+        self.located = rows.located
         self.kinds = "f" * self.located + random.effects.kinds + "s" * rows.shaped
         self.inverse_basis = lower_inverses(self.basis)
         self.constant = np.zeros(len(self.basis))
@@ -41,23 +43,38 @@ class Problem:
             self.gap_columns = np.diff(self.inverse_basis.mT[:, -len(rows.gaps) - 1 :], axis=1)
 
     @cached_property
-    def integral(self) -> Integral:
-        return integral_of(self.rows, self.random)
+    def integral(self) -> AnyEffects | OneIntercept:
+        rows, random = self.rows, self.random
+        plain = rows.width == 1 and not rows.shaped and rows.slopes is None
+        if plain and random.size == 0:
+            return NoEffects(rows, random)
+        if plain and random.size == 1 and random.flat:
+            return OneIntercept(rows, random.groups[0])
+        return AnyEffects(rows, random, self.thin)
 
-    def start(self, guess: Floats) -> Floats:
-        """The points nearest to rough predictors."""
-        rows, count = self.rows, len(self.basis)
-        sums = block_products(guess, rows.columns, rows.bounds).reshape(count, self.located)
-        rest = [*FIRST_SD * self.random.effects.usual(), *[FIRST_SHAPE_ROOT] * rows.shaped]
-        return np.hstack([sums / np.diff(rows.bounds)[:, None], np.tile(rest, (count, 1))])
-
-    def climb(
-        self, sets: Ints, start: Floats, nodes: int, tolerance: float = TOLERANCE, passes: int = 300
-    ) -> Optimum:
+    def climb(self, sets: Ints, start: Floats, nodes: int, tolerance: float = TOLERANCE) -> Optimum:
         """The values leave out `constant`."""
+        return self._climb(self.integral.derivatives, sets, start, nodes, tolerance, MOST_PASSES)
 
+    def approach(self, sets: Ints, start: Floats, nodes: int) -> Floats:
+        """Points near the maximum under so many nodes, found by cheaper passes than `climb`'s."""
+        integral = self.integral
+        start = self._climb(integral.derivatives, sets, start, 1, *BY_LAPLACE).point
+        if isinstance(integral, AnyEffects) and not self.rows.shaped:
+            return self._climb(integral.with_last_hessian, sets, start, nodes, *BY_NODES).point
+        return start
+
+    def _climb(
+        self,
+        derivatives: Callable[[Ints, Floats, int], Derivatives],
+        sets: Ints,
+        start: Floats,
+        nodes: int,
+        tolerance: float,
+        passes: int,
+    ) -> Optimum:
         def objective(sets: Ints, points: Floats) -> Derivatives:
-            found = self.integral.derivatives(sets, points, nodes)
+            found = derivatives(sets, points, nodes)
             if self.rows.gaps is not None:
                 self._add_gaps(found, sets, points[:, : self.located])
             return found
@@ -87,11 +104,19 @@ class Problem:
         return self._turn(points[..., : self.located], self.inverse_basis)
 
     def working(self, sets: Ints | slice, coefficients: Floats) -> Floats:
+        """The reverse of `coefficients`."""
         return self._turn(coefficients, self.basis[sets])
 
+    def fixed(self, points: Floats) -> Floats:
+        """The rows' predictors without their random parts: (width, rows)."""
+        rows = self.rows
+        coefficients = points[:, : self.located].reshape(len(points), rows.width, len(rows.columns))
+        return block_transform(coefficients, rows.columns, rows.bounds) + rows.offset
+
     def natural(self, points: Floats) -> Floats:
-        named = self.random.effects.natural(points[..., self.random_span])
-        theta = points[..., self.random_span.stop :] ** -2
+        """The parameters that users see, for points (..., all sets, size)."""
+        named = self.random.effects.natural(points[..., self.random.span])
+        theta = points[..., self.random.span.stop :] ** -2
         return np.concatenate([self.coefficients(points), named, theta], axis=-1)
 
     def predict_effects(self, sets: Ints, points: Floats) -> tuple[Predicted, ...]:
@@ -99,8 +124,7 @@ class Problem:
         random, found = self.random, []
         if not random.size:
             return ()
-        modes = self.integral.modes(sets, points[sets])
-        factor = random.factor_at(points[:, self.random_span])
+        modes, factor = self.integral.modes(sets, points[sets]), random.factor_at(points)
         factor[np.setdiff1d(np.arange(len(factor)), sets)] = np.nan
         for term, span, back in zip(
             random.terms, random.spans, random.effects.inverse_bases, strict=True
@@ -113,56 +137,3 @@ class Problem:
             se = np.sqrt((loading @ modes.covariance[cells] * loading).sum(axis=-1))
             found.append(Predicted(group.name, term.effects.names, estimate, se))
         return tuple(found)
-
-
-class NamedLikelihood:
-    """A `Likelihood` with each data set's own number of nodes, which is 0 where there is none."""
-
-    def __init__(self, problem: Problem, nodes: Ints) -> None:
-        self.problem, self.nodes = problem, nodes
-
-    def __call__(self, sets: Ints, values: Floats) -> Floats:
-        problem, found = self.problem, self._integrals(sets, values, 1)[:, 0]
-        found += problem.constant[sets]
-        if problem.rows.gaps is not None:
-            found += (problem.gap_counts[sets] * self._gap_terms(values)).sum(axis=1)
-        return np.where(np.isfinite(found), found, -np.inf)
-
-    def by_unit(self, sets: Ints, values: Floats) -> Floats:
-        constant, gap_counts = self._unit_sums
-        found = self._integrals(sets, values, constant.shape[1]) + constant[sets]
-        if gap_counts is not None:
-            found += (gap_counts[sets] * self._gap_terms(values)[:, None]).sum(axis=2)
-        return np.where(np.isfinite(found), found, -np.inf)
-
-    def _integrals(self, sets: Ints, values: Floats, units: int) -> Floats:
-        problem, span = self.problem, self.problem.random_span
-        factors = problem.random.effects.factors_from(sets, values[:, span])
-        factor = problem.random.factor(factors, (len(sets),)).reshape(len(sets), -1)
-        shape = np.zeros((len(sets), 1))
-        if problem.rows.shaped:
-            shape = 1 / np.where(values[:, -1:] > 0, values[:, -1:], np.nan)
-        points = np.hstack([problem.working(sets, values[:, : span.start]), factor, shape])
-        nodes = self.nodes[sets] * np.isfinite(points).all(axis=1)
-        found = np.full((len(sets), units), np.nan)
-        for count in set(nodes.tolist()) - {0}:
-            chosen = nodes == count
-            found[chosen] = problem.integral.values(sets[chosen], points[chosen], count, units)
-        return found
-
-    def _gap_terms(self, values: Floats) -> Floats:
-        located, count = self.problem.located, self.problem.gap_counts.shape[1]
-        gaps = np.diff(values[:, located - count - 1 : located])
-        return np.log(-np.expm1(-np.where(gaps > 0, gaps, np.nan)))
-
-    @cached_property
-    def _unit_sums(self) -> tuple[Floats, Floats | None]:
-        rows = self.problem.rows
-        units = block_of_row(rows.bounds), self.problem.integral.unit_of_row()
-        constant = np.zeros((len(self.nodes), units[1].max(initial=0) + 1))
-        np.add.at(constant, units, 0.0 if rows.constant is None else rows.constant)
-        if rows.gaps is None:
-            return constant, None
-        gap_counts = np.zeros((*constant.shape, len(rows.gaps)))
-        np.add.at(gap_counts, units, rows.gaps.T)
-        return constant, gap_counts

@@ -86,7 +86,7 @@ class WorkingModel:
         """The predictors' random parts at the conditional modes."""
         random, modes = problem.random, problem.integral.modes(sets, points[sets])
         each = len(modes.cell_of_row) // len(self.set_of_row)
-        factor = random.factor_at(points[:, problem.random_span])[self.set_of_row]
+        factor = random.factor_at(points)[self.set_of_row]
         effects = (factor * modes.mode[modes.cell_of_row[::each], None]).sum(axis=-1)
         return (self.signs[:, random.targets, None] * (random.columns * effects.T)).sum(axis=1)
 

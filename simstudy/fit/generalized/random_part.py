@@ -8,13 +8,12 @@ import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.fit.generalized.layout import Blocks, Joins, lay_out
-from simstudy.fit.packing import Packing, pack
 from simstudy.fit.random_effects import Effects, spans
 from simstudy.model.design import Design, Grouping, RandomTerm
 from simstudy.model.families.family import Rows
 from simstudy.model.naming import effect_names
-from simstudy.numeric.arrays import Floats
-from simstudy.numeric.lanes import WIDTH
+from simstudy.numeric.arrays import Bools, Floats
+from simstudy.numeric.complex_step import slopes
 
 # The kernel keeps a row's matrices on the stack.
 MOST_EFFECTS = 30
@@ -32,11 +31,12 @@ class RandomPart:
             )
         self.terms = [_for_each_predictor(term, prefixes) for term in design.random]
         self.effects = Effects(self.terms, design.bounds * width)
+        # Where their parameters stand in a working point.
+        self.span = slice(rows.located, rows.located + self.effects.size)
         sizes = [len(term.effects.names) for term in self.terms]
         # Where each term's effects stand in the vector.
         self.spans = spans(sizes[::-1])[::-1]
         self.flat = all(term.effects.names == ("Intercept",) for term in design.random)
-        self.one_intercept = self.flat and self.size == 1 and prefixes == [""]
         self.targets = np.zeros(self.size, np.int64)
         # Standardised, over the design's rows.
         self.columns = np.empty((self.size, len(design.outcome)))
@@ -60,19 +60,25 @@ class RandomPart:
         return whole
 
     def factor_at(self, points: Floats) -> Floats:
-        return self.factor(self.effects.factors(points), points.shape[:-1])
+        """F, for working points (..., parameters)."""
+        return self._factor_of(points[..., self.span])
+
+    def pull_back(self, points: Floats, by_factor: Floats) -> Floats:
+        """A gradient by the terms' parameters, from one by the rows of F, end to end."""
+        turns = slopes(self._factor_of, points[..., self.span])
+        return np.moveaxis((turns.reshape(len(turns), *by_factor.shape) * by_factor).sum(-1), 0, -1)
+
+    def _factor_of(self, own: Floats) -> Floats:
+        return self.factor(self.effects.factors(own), own.shape[:-1])
 
     @cached_property
     def layout(self) -> tuple[Blocks, Joins]:
         return lay_out(self.groups, self.bounds, self.source)
 
-    @cached_property
-    def packing(self) -> Packing:
-        if self.groups:
-            return pack(self.groups[0], self.bounds)
-        sizes = np.diff(self.bounds)
-        lanes = (np.arange(self.bounds[-1]) - np.repeat(self.bounds[:-1], sizes)) % WIDTH
-        return pack(Grouping("", lanes, np.minimum(sizes, WIDTH)), self.bounds)
+    def nested(self) -> Bools:
+        """The sets in which each innermost unit is one cell, and so lies inside the other units."""
+        blocks, _ = self.layout
+        return np.diff(blocks.cells[blocks.of_set]) == self.groups[0].counts
 
 
 def _for_each_predictor(term: RandomTerm, prefixes: Sequence[str]) -> RandomTerm:

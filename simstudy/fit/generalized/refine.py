@@ -3,7 +3,6 @@
 import numpy as np
 
 from simstudy.errors import InputError, located
-from simstudy.fit.generalized.layout import nested_sets
 from simstudy.fit.generalized.problem import TOLERANCE, Problem
 from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.model.spec import ModelSpec
@@ -17,9 +16,8 @@ LADDER = (3, 5, 7, 11, 17, 25, 41, 65, 101, 151, 201)
 MOST_CHOSEN, MOST_ASKED = 20_000, 200_000
 # Two rules agree if their maxima are this close: in log-likelihood, and in standard errors.
 SAME_LOGLIK, SAME_POINT = 1e-3, 0.01
-# Tolerances: of Laplace's method as a start, and of a finer rule, whose maximum is so near the
-# last one that a single Newton step lands on it.
-ROUGH, ROUGH_PASSES, ADJUSTED = 0.05, 4, 1e-6
+# The tolerance of a finer rule, whose maximum is so near the last that one Newton step lands on it.
+ADJUSTED = 1e-6
 
 
 def node_counts(spec: ModelSpec, random: RandomPart) -> tuple[list[int], Bools]:
@@ -29,7 +27,7 @@ def node_counts(spec: ModelSpec, random: RandomPart) -> tuple[list[int], Bools]:
     if spec.method == "laplace" or spec.nagq == 1 or not random.size:
         return [], usable
     if random.levels == 1 or (random.levels == 2 and (asked or random.size <= FEW_EFFECTS)):
-        usable[:] = random.levels == 1 or nested_sets(random.groups, random.layout[0])
+        usable[:] = random.levels == 1 or random.nested()
     if not asked:
         usable &= random.size <= FEW_EFFECTS
     elif not usable.all():
@@ -58,8 +56,8 @@ def maximize_likelihood(
     nodes, unsure = np.ones(len(start), np.int64), np.zeros(len(start), np.bool_)
     plain, open_ = sets[~by_quadrature[sets]], sets[by_quadrature[sets]]
     best.put(plain, problem.climb(plain, start[plain], 1))
-    rough = problem.climb(open_, start[open_], 1, ROUGH, ROUGH_PASSES)
-    best.point[open_] = rough.point
+    if len(open_):
+        best.point[open_] = problem.approach(open_, start[open_], counts[0])
     for count in counts:
         if not len(open_):
             break

@@ -64,13 +64,13 @@ class Density(NamedTuple):
 class Rows:
     """What is fitted. Row i stems from the design's row `source[i]`, or else from row i."""
 
-    # None for the multinomial, whose `width` predictors each have coefficients for all `columns`.
-    density: Density | None
+    density: Density
     bounds: Ints
     outcome: Floats
     trials: Floats
     offset: Floats
     columns: Floats
+    # More than one predictor a row means the multinomial. Each has coefficients for all `columns`.
     width: int = 1
     source: Ints | None = None
     # Whether the density's shape is estimated.
@@ -81,6 +81,11 @@ class Rows:
     gaps: Floats | None = None
     # (random parts, rows): how far each row moves with the random part of each predictor.
     slopes: Floats | None = None
+
+    @property
+    def located(self) -> int:
+        """The number of coefficients."""
+        return self.width * len(self.columns)
 
 
 class Linearised(NamedTuple):
@@ -175,7 +180,7 @@ class Family:
         return rows.trials
 
 
-def plain_rows(design: Design, density: Density | None) -> Rows:
+def plain_rows(design: Design, density: Density) -> Rows:
     count = len(design.outcome)
     trials = np.ones(count) if design.trials is None else design.trials
     offset = np.zeros(count) if design.offset is None else design.offset

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from simstudy.model.design import Design
+from simstudy.model.families.binomial import BERNOULLI
 from simstudy.model.families.family import (
     Drawing,
     Family,
@@ -64,6 +65,7 @@ def weight_slopes(t: LaneArray, form: LaneArray, bend: LaneArray, width: int) ->
 class Multinomial(Family):
     outcome = "category"
     by_category = True
+    densities = (BERNOULLI,)
 
     def draw(self, drawing: Drawing) -> Floats:
         others = drawing.predictors()
@@ -79,7 +81,8 @@ class Multinomial(Family):
         return f"each category against '{levels[0]}'"
 
     def rows(self, design: Design) -> Rows:
-        return replace(plain_rows(design, None), width=len(design.categories) - 1)
+        # The density serves only where there are two categories.
+        return replace(plain_rows(design, BERNOULLI), width=len(design.categories) - 1)
 
     def counts(self, design: Design) -> Floats:
         return block_sums(chosen(design), design.bounds)

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from scipy.special import gammaln
 
-from simstudy.fit.generalized.integrals import AnyEffects
+from simstudy.fit.generalized.any_effects import AnyEffects
 from simstudy.fit.result import Ending
 from simstudy.model.families import FAMILIES
 from simstudy.numeric.differences import from_values
