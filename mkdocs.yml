@@ -13,28 +13,28 @@ validation:
   anchors: warn
 
 nav:
-  - index.md
+  - Start here: index.md
   - Tutorials:
       - first-study.md
-      - tutorial.md
-      - planning.md
-      - own-methods.md
+      - A location-scale model: tutorial.md
+      - Planning a sample size: planning.md
+      - Your own methods: own-methods.md
   - Reference:
       - conditions.md
       - formulas.md
       - models.md
-      - generalized.md
+      - Other outcomes: generalized.md
       - bayesian.md
       - fitting.md
       - data-files.md
-      - report.md
-      - results.md
+      - The report: report.md
+      - The results folder: results.md
       - hpc.md
       - commands.md
       - coming-from.md
   - Studies:
-      - findings.md
-      - studies.md
+      - Location-scale models: findings.md
+      - Linear and generalized models: studies.md
   - Methods:
       - methods/location-scale.md
       - methods/linear-mixed.md

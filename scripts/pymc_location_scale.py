@@ -1,8 +1,9 @@
 """Sample the location-scale model with PyMC and nutpie, as a peer for speed and for agreement.
 
-The argument is a CSV file with `id`, `y` and predictors `x1`, `x2`, ..., of which `x1` also
-predicts the scale. It prints JSON: the sampler's CPU seconds without compilation, the least bulk
-effective size, and each parameter's posterior mean, standard deviation and effective size.
+The arguments are a CSV file, the number of draws, and optionally that of chains. The file has `id`,
+`y` and predictors `x1`, `x2`, ..., of which `x1` also predicts the scale. It prints JSON: the
+sampler's CPU seconds without compilation, the least bulk effective size, and each parameter's
+posterior mean, standard deviation and effective size.
 """
 
 import json
@@ -38,10 +39,10 @@ def build(data: pd.DataFrame) -> pm.Model:
 
 def main() -> None:
     compiled = nutpie.compile_pymc_model(build(pd.read_csv(sys.argv[1])))
-    draws = int(sys.argv[2]) if len(sys.argv) > 2 else 1000
+    draws, chains = int(sys.argv[2]), int(sys.argv[3]) if len(sys.argv) > 3 else 4
     began = time.process_time()
     trace = nutpie.sample(
-        compiled, draws=draws, chains=4, cores=1, seed=1, progress_bar=False, save_warmup=False
+        compiled, draws=draws, chains=chains, cores=1, seed=1, progress_bar=False, save_warmup=False
     )
     seconds = time.process_time() - began
     names = [

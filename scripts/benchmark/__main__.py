@@ -17,6 +17,8 @@ from scripts.benchmark.cases import Comparison, Job, Row, Size, Unavailable
 from scripts.benchmark.output import print_comparison, print_header, publish
 
 SECONDS, QUICK_SECONDS = 2.0, 1.0
+# A peer is stopped once a fit has taken this long, and has lost by twice the target.
+LEAST_PATIENCE = 10.0
 
 
 def main() -> None:
@@ -72,7 +74,7 @@ def compare(row: Row, size: Size, seconds: float, needs_peers: bool) -> Comparis
     with tempfile.TemporaryDirectory() as folder:
         job = Job(size, row.condition(size), seconds, Path(folder))
         ours, times = (row.ours or through_run)(job), {}
-        job = job._replace(far_behind=2 * row.target * ours.seconds)
+        job = job._replace(patience=max(LEAST_PATIENCE, 2 * row.target * ours.seconds))
         for peer in row.peers:
             try:
                 if peer_seconds := peer.measure(job):

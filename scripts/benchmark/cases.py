@@ -70,7 +70,6 @@ NAMES = "100x10 20x4 1000x30 unequal 8predictors variance0 20x4+unequal+8predict
 SIZES = tuple(map(Size.from_name, NAMES.split()))
 # What is left of a run is the summary and the report, and reading the condition.
 STAGES = ("draw", "fit", "store")
-LEAST_PATIENCE = 10.0
 
 
 class Job(NamedTuple):
@@ -80,12 +79,8 @@ class Job(NamedTuple):
     seconds: float
     # An empty folder.
     folder: Path
-    # A peer that takes this long for a replication has lost by twice the target.
-    far_behind: float = math.inf
-
-    def patience(self, replications: int) -> float:
-        """The seconds after which a peer that has not done so many may be stopped."""
-        return max(LEAST_PATIENCE, replications * self.far_behind)
+    # The seconds after which one fit in R is stopped.
+    patience: float = math.inf
 
 
 class AtLeast(float):

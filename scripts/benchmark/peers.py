@@ -82,12 +82,12 @@ def _mean_in_r(job: Job, package: str, preparation: str, call: str) -> float | N
     counts_from = 0.5 if session.has_fitted else 5
     for index in itertools.count():
         read = f"d <- read.csv({json.dumps(paths[index % len(paths)])}, stringsAsFactors = TRUE)"
-        seconds = session.time_fit(f"{read}; {preparation}", call, job.patience(1))
+        seconds = session.time_fit(f"{read}; {preparation}", call, job.patience)
         if isinstance(seconds, AtLeast):
             return AtLeast(statistics.fmean([*times, seconds]))
         if not math.isnan(seconds) and (index or seconds > counts_from):
             times.append(seconds)
-        if sum(times) > job.seconds / 3 or (index >= len(paths) and not times):
+        if sum(times) > job.seconds / 4 or (index >= len(paths) and not times):
             return statistics.fmean(times) if times else None
 
 

@@ -2,8 +2,7 @@
 
 `python` blocks share a namespace, and `sh` blocks run in bash. A block whose first line names a
 file is written there. `bash` blocks need a queue, so their runs only print the job scripts.
-`shell` blocks install, test or time the project, as .ci/run and the scripts' tests do.
-`text` is what is printed, or is in another program's language.
+`shell` blocks install, test or time the project, and `text` is output or a formula.
 """
 
 import os

@@ -83,7 +83,7 @@ def trial(tmp_path, monkeypatch):
 
 
 def use_in_a_fit(code, frame, **keys):
-    if code == "method: laplace":
+    if code in ("family: binomial", "method: laplace"):
         keys = {"formula": "cbind(s, n - s) ~ x + (1 | id)", "family": "binomial"}
     if code.startswith("fit."):
         assert len(eval(code, {"fit": simstudy.fit(frame, MIXED)}))

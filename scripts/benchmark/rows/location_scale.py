@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from simstudy.study.load import load_study
 PYMC_MODEL = Path(__file__).parents[2] / "pymc_location_scale.py"
 # The same priors stand in the PyMC model.
 PRIORS = {"location": "normal(0, 10)", "scale": "normal(0, 5)", "sd": "half_t(3, 1)"}
-ESS_DATA_SETS = 40
+ESS_DATA_SETS, MANY_ROWS = 40, 10_000
 
 
 def location_scale(size: Size, random: str = "(1 | id)", **model: Any) -> dict[str, Any]:
@@ -43,7 +42,7 @@ def location_scale(size: Size, random: str = "(1 | id)", **model: Any) -> dict[s
 def for_each_effective_draw(job: Job) -> Timing:
     """Whole replications through a run, over their mean bulk size for the worst parameter."""
     timing, cell = through_run(job), load_study(job.condition, {}).cells[0]
-    model, count = cell.models["model"], min(ESS_DATA_SETS, 2 + int(job.seconds / timing.seconds))
+    model, count = cell.models["model"], min(ESS_DATA_SETS, 2 + int(0.5 / timing.seconds))
     design = build_design(model, draw(cell.data, 1, range(count)))
     draws = fit_design(design, model, design.bounds[1:]).draws
     return timing._replace(seconds=timing.seconds / mixing_of(draws).ess_bulk.min(axis=1).mean())
@@ -51,18 +50,16 @@ def for_each_effective_draw(job: Job) -> Timing:
 
 def nutpie(job: Job) -> float:
     """PYMC_PYTHON may name another environment's Python, as PyMC holds numba back."""
-    python, seconds, effective = os.environ.get("PYMC_PYTHON", sys.executable), 0.0, 0.0
-    deadline = time.monotonic() + 5 * job.seconds
-    for path in data_files(job):
-        done = subprocess.run([python, PYMC_MODEL, path], capture_output=True, text=True)
-        if "ModuleNotFoundError" in done.stderr:
-            raise Unavailable("pip install pymc nutpie")
-        done.check_returncode()
-        found = json.loads(done.stdout.splitlines()[-1])
-        seconds, effective = seconds + found["seconds"], effective + found["least_ess"]
-        if time.monotonic() > deadline:
-            break
-    return seconds / effective
+    python = os.environ.get("PYMC_PYTHON", sys.executable)
+    # One data set, since each is compiled anew. A chain through many rows takes a minute.
+    chains = 1 if job.size.subjects * job.size.occasions > MANY_ROWS else 4
+    command = [python, PYMC_MODEL, data_files(job)[0], "1000", str(chains)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "ModuleNotFoundError" in done.stderr:
+        raise Unavailable("pip install pymc nutpie")
+    done.check_returncode()
+    found = json.loads(done.stdout.splitlines()[-1])
+    return found["seconds"] / found["least_ess"]
 
 
 # glmmTMB cannot let the two effects covary, so it fits one parameter fewer than we do.
