@@ -6,6 +6,7 @@ It also draws one data set of the first cell, as a picture in the output folder.
 """
 
 import argparse
+from pathlib import Path
 
 from simstudy.cli.settings import add_settings, study_from
 
@@ -18,14 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     study = study_from(args)
 
-    from pathlib import Path
-
     from simstudy.planning.plan import plan_study
 
     plan = plan_study(study)
     print(plan, flush=True)
     if plan.figure:
         path = Path(args.picture or study.output / "plan.png").expanduser()
-        path.parent.mkdir(parents=True, exist_ok=True)
         plan.figure.save(path)
         print(f"One drawn data set: {path}")

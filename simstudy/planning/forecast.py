@@ -3,6 +3,7 @@
 import math
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,6 @@ from simstudy.run.output import manifest_of
 from simstudy.run.tasks.work import rows_stored, weight
 from simstudy.store.columns import Rows
 from simstudy.store.files import write_file
-from simstudy.store.manifest import Slot
 from simstudy.study.replicate import batch_size, replicate
 from simstudy.study.spec import Cell, Study
 
@@ -26,15 +26,13 @@ def forecast(study: Study, replications: int) -> tuple[float, float]:
 
     Cells are taken evenly from the smallest to the largest; each stands for its neighbours.
     """
-    order = sorted(range(len(study.cells)), key=lambda index: weight(study.cells[index]))
-    slots, seconds, size = manifest_of(study).slots, 0.0, 0.0
-    rng = np.random.default_rng(0)
-    for block in np.array_split(order, min(MOST_TRIED, len(order))):
+    ordered, rng = sorted(study.cells, key=weight), np.random.default_rng(0)
+    seconds = size = 0.0
+    for places in np.array_split(range(len(ordered)), min(MOST_TRIED, len(ordered))):
         # Not the middle one, which could share a level of some factor in every block.
-        index, cells = int(rng.choice(block)), [study.cells[i] for i in block]
-        tried = study.cells[index]
+        tried, cells = ordered[rng.choice(places)], [ordered[place] for place in places]
         with threadpool_limits(1):
-            each, bytes_each = _try(study, tried, slots[index], replications)
+            each, bytes_each = _try(study, tried, replications)
         seconds += each * sum(map(weight, cells)) / weight(tried)
         size += bytes_each * sum(map(_rows, cells)) / _rows(tried)
     return seconds * replications, size * replications
@@ -44,7 +42,7 @@ def _rows(cell: Cell) -> int:
     return rows_stored(cell, tuple(cell.keys))
 
 
-def _try(study: Study, cell: Cell, slots: dict[str, Slot], most: int) -> tuple[float, float]:
+def _try(study: Study, cell: Cell, most: int) -> tuple[float, float]:
     """The seconds and the bytes of one replication."""
     # A first batch loads, or compiles, the kernels.
     replicate(cell, list(cell.keys), study.seed, study.alpha, range(1))
@@ -56,6 +54,7 @@ def _try(study: Study, cell: Cell, slots: dict[str, Slot], most: int) -> tuple[f
         if seconds >= TRIAL_SECONDS or count == most:
             break
         count = min(math.ceil(count * max(2 * TRIAL_SECONDS / seconds, 2)), most)
+    [slots] = manifest_of(replace(study, cells=(cell,))).slots
     with tempfile.TemporaryDirectory() as folder:
         parts = [Rows(slots[name], 0, outcome) for name, outcome in outcomes.items()]
         size = write_file(Path(folder), parts).path.stat().st_size

@@ -31,7 +31,7 @@ class Score(NamedTuple):
 
     value: float
     se: float
-    # What was measured: a power or a width.
+    # The power or the width; NaN where most fits fail.
     measured: float
 
     @property
@@ -139,42 +139,61 @@ class Search:
         return has_risen and last.value - then.value < FLAT_GAIN
 
     def _refine(self, below: float, above: float) -> Generator[None, None, Crossing]:
-        axis, scores = self.axis, self.scores
+        """Spend the effort at the root, in rounds that grow as its place becomes known."""
+        axis, scores, fewest = self.axis, self.scores, 4 * self.glance
         ends = axis.toward(below, below / 2), axis.toward(above, above * 2)
         root = min((x for x in scores if below <= x <= above), key=lambda x: abs(scores[x].value))
         for _ in range(MOST_ROUNDS):
-            lower, root, upper = self._estimate(root, ends)
+            on_line = self._root_of_line(root, ends)
+            lower, root, upper = on_line or self._middle_of_jump()
             lower, answer, upper = (axis.snap(x, math.ceil) for x in (lower, root, upper))
             near = [x for x in scores if max(abs(scores[x].value), abs(math.log(x / root))) < NEAR]
-            spent = sum(self.wanted[x] for x in near)
-            left = max(self.effort(root), 4 * self.glance) - spent
-            if left < self.glance or lower == upper:
+            spent = sum(self.wanted[x] for x in near) if on_line else 0
+            count = min(max(self.effort(root), fewest) - spent, max(3 * spent, fewest))
+            if count < self.glance or lower == upper:
                 break
-            # Each round is larger than the last, as the place for it is better known.
-            count = min(left, max(3 * spent, 4 * self.glance))
             for value in (axis.snap(root, math.floor), answer):
                 self.wanted[value] = self.wanted.get(value, 0) + math.ceil(count / 2)
             yield
         is_open = upper == ends[1] and scores[above].z <= SURE
         return Crossing(True, answer, lower, None if is_open else upper)
 
-    def _estimate(self, near: float, ends: tuple[float, float]) -> tuple[float, float, float]:
-        """The root between the ends of its interval (Fieller's), from a line in the log value."""
-        places = np.log(np.array(list(self.scores)) / near)
-        scores, errors, _ = np.array(list(self.scores.values())).T
+    def _root_of_line(self, near: float, ends: tuple[float, float]) -> list[float] | None:
+        """The root of a line in the log value, between the ends of its interval (Fieller's).
+
+        None if scores that are beyond doubt contradict it.
+        """
+        measured = {x: s for x, s in self.scores.items() if not math.isnan(s.measured)}
+        if len(measured) < 2:
+            return None
+        places = np.log(np.array(list(measured)) / near)
+        scores, errors, _ = np.array(list(measured.values())).T
         # The curve bends, so distant scores count for little, however precise they are.
         weights = 1 / (errors**2 + (BEND * places * scores) ** 2 + (CURVE * places**2) ** 2)
         centre, level = np.average(places, weights=weights), np.average(scores, weights=weights)
         spread = weights @ (places - centre) ** 2
         slope = weights @ ((places - centre) * scores) / spread
 
-        above = min((x for x, s in self.scores.items() if s.z > BEYOND_DOUBT), default=ends[1])
-        short = (x for x, s in self.scores.items() if s.z < -BEYOND_DOUBT and x < above)
-        values = np.geomspace(max(short, default=ends[0]), above, 1000)[1:-1]
+        short, past = self._beyond_doubt()
+        values = np.geomspace(short or ends[0], past or ends[1], 1000)[1:-1]
         offsets = np.log(values / near) - centre
         z = (level + slope * offsets) / np.sqrt(1 / weights.sum() + offsets**2 / spread)
-        if not z[0] < 0 < z[-1]:
-            # The line does not fit, as at a jump: halve the range.
-            return float(values[0]), float(np.median(values)), float(values[-1])
-        lower, root, upper = np.interp([-Z95, 0, Z95], np.maximum.accumulate(z), values).tolist()
-        return lower, root, upper
+        if (short and z[0] > 0) or (past and z[-1] < 0):
+            return None
+        return np.interp([-Z95, 0, Z95], np.maximum.accumulate(z), values).tolist()
+
+    def _middle_of_jump(self) -> list[float]:
+        """Where no line fits, as where fits begin to succeed, halve the first change of sign."""
+        short = self._beyond_doubt()[0] or min(self.scores)
+        met = [x for x, score in self.scores.items() if x > short and score.value >= 0]
+        after = min(met, default=max(self.scores))
+        before = max((x for x in self.scores if x < after), default=after)
+        return np.geomspace(before, after, 1001)[[1, 500, -1]].tolist()
+
+    def _beyond_doubt(self) -> tuple[float | None, float | None]:
+        """The nearest values that are short of the target and past it, if there are any."""
+        past = min((x for x, s in self.scores.items() if s.z > BEYOND_DOUBT), default=None)
+        short = [
+            x for x, s in self.scores.items() if s.z < -BEYOND_DOUBT and x < (past or math.inf)
+        ]
+        return max(short, default=None), past

@@ -1,8 +1,6 @@
 """Draws and analyses replications of a cell. This is all that a worker calls."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from simstudy.errors import SimstudyError
@@ -12,7 +10,6 @@ from simstudy.generate.spec import DataSpec
 from simstudy.infer.analyse import analyse
 from simstudy.infer.outcome import Outcome, join
 from simstudy.infer.uncertainty.intervals import limits
-from simstudy.model.data import Batch
 from simstudy.numeric.arrays import Floats
 from simstudy.study.models import built_in, spec_of
 from simstudy.study.own.fitter import OwnModel, t_limits
@@ -85,7 +82,7 @@ def _replicate_batch(
         outcomes = analyse(batch, models, cell.tests, ours, alpha, seeds)
         for name, model in own.items():
             outcomes[name] = model.fit(
-                _frames(batch, model), tuple(cell.truths[name]), alpha, seeds
+                model.frames_of(batch), tuple(cell.truths[name]), alpha, seeds
             )
         return outcomes
     drawn, outcomes = Generated(cell.data, seed, replications), {}
@@ -98,14 +95,3 @@ def _replicate_batch(
         outcome = model.fit(drawn.copies(), tuple(cell.truths[name]), alpha, seeds)
         outcomes[name] = drawn.with_notes(outcome)
     return outcomes
-
-
-def _frames(batch: Batch, model: OwnModel) -> Iterator["pd.DataFrame"]:
-    """Each data set by itself. Cutting up one table is quicker than making many."""
-    from simstudy.model.frames import to_frame
-
-    table = to_frame(replace(batch, bounds=batch.bounds[[0, -1]]), 0, filter(None, [model.spec]))
-    for start, stop in pairwise(batch.bounds.tolist()):
-        frame = table.iloc[start:stop].copy()
-        frame.index = range(stop - start)
-        yield frame

@@ -36,15 +36,16 @@ def find(group: str, name: str, users: Sequence[Path] = ()) -> Path:
     """
     given = Path(name).expanduser()
     is_path = given.suffix.lower() in SUFFIXES or len(given.parts) > 1
-    first = [users[-1].parent] if users else [Path()] * is_path
-    last = [] if first else [Path()]
+    folders = [*OWN[group], BUILT_IN[group]]
+    if users:
+        folders.insert(0, users[-1].parent)
+    else:
+        # The working folder comes first for a path, and last for a name.
+        folders.insert(0 if is_path else len(folders), Path())
+    endings = ("", *SUFFIXES) if is_path else SUFFIXES
+    paths = (folder / f"{given}{ending}" for folder in folders for ending in endings)
+    candidates = [path for path in paths if path.is_file()]
     taken = {path.resolve() for path in users}
-    candidates = [
-        candidate
-        for folder in (*first, *OWN[group], BUILT_IN[group], *last)
-        for suffix in ([""] if is_path else []) + list(SUFFIXES)
-        if (candidate := folder / f"{given}{suffix}").is_file()
-    ]
     for candidate in candidates:
         if candidate.resolve() not in taken:
             return candidate

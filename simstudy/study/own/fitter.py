@@ -1,8 +1,9 @@
 """A model that a user's own function fits, one data set at a time."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from simstudy.errors import InputError, unknown
 from simstudy.fit.result import STATUSES
 from simstudy.infer.outcome import MEASURES, Outcome
+from simstudy.model.data import Batch
 from simstudy.model.keys import mapping
 from simstudy.model.process import parse_process
 from simstudy.model.spec import ModelSpec
@@ -45,6 +47,16 @@ class OwnModel:
 
     def content(self) -> list[Any]:
         return self.method.content()
+
+    def frames_of(self, batch: Batch) -> Iterator[Any]:
+        """Each drawn data set by itself. Cutting up one table is quicker than making many."""
+        from simstudy.model.frames import to_frame
+
+        table = to_frame(replace(batch, bounds=batch.bounds[[0, -1]]), 0, filter(None, [self.spec]))
+        for start, stop in pairwise(batch.bounds.tolist()):
+            frame = table.iloc[start:stop].copy()
+            frame.index = range(stop - start)
+            yield frame
 
     def find_terms(self, frames: Iterable[Any], known: Sequence[str], alpha: float) -> list[str]:
         """The terms that it gives on sample data, in the spelling of `known` where they have one.

@@ -38,8 +38,7 @@ class OwnData:
     def sample(self, models: Collection[ModelSpec]) -> Batch:
         from simstudy.model.frames import to_batch
 
-        batch: Batch = to_batch(sample_frames(self), *models).with_pattern(lambda: batch)
-        return batch
+        return to_batch(sample_frames(self), *models).as_pattern()
 
 
 def parse_own_data(keys: Mapping[str, Any], levels: Mapping[str, Any], bind: Bind) -> OwnData:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from simstudy.errors import InputError, located
@@ -21,6 +22,7 @@ from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import find_name, match_name
 from simstudy.study.condition.scalars import Level
 from simstudy.study.models import Analysis, Model, built_in, spec_of
+from simstudy.study.own.fitter import OwnModel
 from simstudy.study.own.generator import OwnData, sample_frames
 from simstudy.study.spec import Truth
 from simstudy.study.truths.counterparts import Counterpart, find_counterparts
@@ -112,7 +114,7 @@ class SampleCheck:
             check_model(model, design)
             self.designs[name] = design
             return found
-        terms = model.find_terms(sample.frames(spec), list(found), self.analysis.alpha)
+        terms = model.find_terms(sample.frames(model), list(found), self.analysis.alpha)
         return {term: found.get(term) for term in terms}
 
 
@@ -152,11 +154,8 @@ class _DrawnSample:
         )
         return design, {p.name: found.get(p.name) for p in design.parameters}
 
-    def frames(self, model: ModelSpec | None) -> Iterable[Any]:
-        from simstudy.model.frames import to_frame
-
-        sets = range(min(len(self.observed), TRIES))
-        return (to_frame(self.observed, index, filter(None, [model])) for index in sets)
+    def frames(self, model: OwnModel) -> Iterable[Any]:
+        return islice(model.frames_of(self.observed), TRIES)
 
 
 class _OwnSample:
@@ -170,5 +169,5 @@ class _OwnSample:
         twins = {p.name: find_name(p.name, self.data.truth) for p in design.parameters}
         return design, {term: Counterpart(twin) if twin else None for term, twin in twins.items()}
 
-    def frames(self, model: ModelSpec | None) -> Iterable[Any]:
+    def frames(self, model: OwnModel) -> Iterable[Any]:
         return (frame.copy() for frame in sample_frames(self.data))
