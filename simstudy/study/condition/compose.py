@@ -5,9 +5,12 @@ sealed as bytes. So Hydra sees no `${...}` to resolve, and nothing of theirs can
 """
 
 import json
+import pickle
 import re
 import threading
 from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -30,30 +33,36 @@ _LOCK = threading.Lock()
 def compose_config(condition: Path | Keys, cluster: Path) -> Keys:
     """Every key of the primary config, with the values that the files give it."""
     needed = _Files()
-    choices = [
+    choices = (
         f"condition@_global_={needed.add('condition', condition, [])}",
         f"cluster={needed.add('cluster', cluster, [])}",
-    ]
+    )
+    return _unsealed(_compose(choices, pickle.dumps(needed.sealed)))
+
+
+@lru_cache(maxsize=16)
+def _compose(choices: tuple[str, ...], sealed: bytes) -> Any:
+    """Hydra outlasts a small study, so it is not asked twice about the same files."""
     # Only now, so that a fault in a file is reported without this wait.
     from hydra import compose, initialize_config_dir
+    from hydra.conf import HydraConf
     from hydra.core.config_store import ConfigStore
     from hydra.core.global_hydra import GlobalHydra
     from omegaconf import OmegaConf
 
-    with _LOCK:
-        store, hydra = ConfigStore.instance(), GlobalHydra.instance()
+    with _LOCK, ExitStack() as undo:
         # The caller may be a Hydra application itself.
-        theirs = store.repo, hydra.hydra
-        store.repo = {key: node for key, node in store.repo.items() if key not in files.OWN}
+        store, hydra = ConfigStore.instance(), GlobalHydra.instance()
+        undo.callback(setattr, hydra, "hydra", hydra.hydra)
         hydra.clear()
-        try:
-            for name, (group, keys) in needed.sealed.items():
-                store.store(name, keys, group)
-            with initialize_config_dir(str(files.CONFIGS), version_base="1.3"):
-                config = compose("config", choices)
-        finally:
-            store.repo, GlobalHydra.instance().hydra = theirs
-    return _unsealed(OmegaConf.to_container(config))
+        initialize_config_dir(str(files.CONFIGS), version_base="1.3")
+        undo.callback(setattr, store, "repo", store.repo)
+        store.repo = {}
+        # Hydra's launchers, logging and help would take most of its time.
+        store.store("config", HydraConf(defaults=[]), "hydra")
+        for name, (group, keys) in pickle.loads(sealed).items():
+            store.store(name, keys, group)
+        return OmegaConf.to_container(compose("config", list(choices)))
 
 
 class _Files:
