@@ -69,7 +69,8 @@ def philox(_: Any, key: Any, block: Any, replication: Any) -> Any:
 
 @inline
 def _box_muller(out: Floats, place: int, mean: float, sd: float) -> None:
-    radius = sqrt(-2.0 * log(load(out, place))) * sd
+    """From the logs of eight uniforms, and the eight uniforms after them."""
+    radius = sqrt(-2.0 * load(out, place)) * sd
     # Half the angle keeps both series short, with no reduction by quadrant.
     turn = load(out, place + WIDTH) - 0.5
     sine, cosine = turn * polynomial(SINE, turn * turn), polynomial(COSINE, turn * turn)
@@ -89,5 +90,8 @@ def fill(
             store(out, place, first)
             store(out, place + WIDTH, second)
         if normal:
+            # In a loop of their own, the logs of several steps are under way at once.
+            for place in range(start, stop, STEP):
+                store(out, place, log(load(out, place)))
             for place in range(start, stop, STEP):
                 _box_muller(out, place, mean, sd)

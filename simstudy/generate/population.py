@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, located
+from simstudy.generate.distributions import bind
 from simstudy.generate.pilot import Pilot
 from simstudy.model.data import Categorical, Column
-from simstudy.model.expression import Expression, calls_in
+from simstudy.model.expression import Expression, calls_in, is_call
 from simstudy.numeric.arrays import Ints
 
 MAX_ROWS = 10_000_000
@@ -35,6 +36,13 @@ class Population:
             "allocated": [name for name, value in self.variables if calls_in(value, "allocate")],
             "pilot": self.pilot and [self.pilot.unit, self.pilot.digest],
         }
+
+    @cached_property
+    def plain_normals(self) -> dict[str, list[Any]]:
+        """The mean and sd of each variable that is one normal draw a row, of constants."""
+        calls = ((name, call) for name, call in self.variables if is_call(call, "normal"))
+        bound = {name: [*bind(call).values()] for name, call in calls if not call.keyword("per")}
+        return {name: pair for name, pair in bound.items() if set(map(type, pair)) == {float}}
 
     @cached_property
     def fixed_rows(self) -> int | None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from simstudy.errors import InputError, located
 from simstudy.generate.allocation import levels_and_weights
-from simstudy.generate.distributions import bind
 from simstudy.generate.layout import draw_units
+from simstudy.generate.philox import STEP
 from simstudy.generate.population import Population
 from simstudy.generate.random import Stream, digest
 from simstudy.generate.scope import DrawScope
@@ -62,7 +62,18 @@ def put_levels(batch: Batch, name: str, levels: tuple[Any, ...], codes: Ints) ->
 
 def draw_variables(population: Population, batch: Batch, stream: Stream, strict: bool) -> None:
     scope = DrawScope(batch, stream.child("variables"), population, strict)
+    # The commonest variables are drawn where a design wants them, and are known to be finite.
+    normals = {} if strict else population.plain_normals
+    size, rows = 1 + len(normals), batch.n_rows
+    space = np.empty(size * rows + STEP)
+    if normals:
+        space[:rows], batch.stacked = 1.0, space[: size * rows].reshape(size, rows)
     for name, expression in population.variables:
+        if name in normals:
+            space = space[rows:]
+            column = scope.stream.child((name, 1)).fill(space, batch.bounds, *normals[name])
+            batch.put(name, column, finite=True)
+            continue
         with located("variables", name):
             _draw_variable(scope, name, expression)
         if is_call(expression, "allocate", "choice"):
@@ -73,7 +84,7 @@ def _draw_variable(scope: DrawScope, name: str, expression: Expression) -> None:
     column = scope.draw(name, expression)
     if isinstance(column, Categorical):
         scope.batch.put(name, column)
-    elif (_is_plain_normal(expression) and not scope.strict) or np.isfinite(column).all():
+    elif np.isfinite(column).all():
         scope.batch.put(name, column, finite=True)
     else:
         impossible = ~np.isfinite(column) & ~scope.absent(expression)
@@ -81,10 +92,3 @@ def _draw_variable(scope: DrawScope, name: str, expression: Expression) -> None:
             raise InputError(f"it gives {column[impossible][0]}, which is not a number")
         # NaN would pass for a missing value.
         scope.batch.put(name, np.where(impossible, np.inf, column))
-
-
-def _is_plain_normal(expression: Expression) -> bool:
-    """The commonest variable is always finite, which saves a pass over it."""
-    if not is_call(expression, "normal"):
-        return False
-    return all(isinstance(value, float) for value in bind(expression).values())

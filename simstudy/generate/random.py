@@ -37,19 +37,21 @@ class Stream:
 
     def uniform(self, bounds: Ints) -> Floats:
         """Strictly between 0 and 1."""
-        return self._filled(bounds, False, 0.0, 1.0)
+        return self.fill(np.empty(bounds[-1] + STEP), bounds, normal=False)
 
     def normal(self, bounds: Ints, mean: float = 0.0, sd: float = 1.0) -> Floats:
-        return self._filled(bounds, True, mean, sd)
+        return self.fill(np.empty(bounds[-1] + STEP), bounds, mean, sd)
 
     def seeds(self) -> Ints:
         """One whole number below 2^52 for each replication, to seed another generator."""
         return (self.uniform(np.arange(len(self.replications) + 1)) * 2.0**52).astype(np.int64)
 
-    def _filled(self, bounds: Ints, normal: bool, mean: float, sd: float) -> Floats:
-        assert len(bounds) == len(self.replications) + 1
+    def fill(
+        self, out: Floats, bounds: Ints, mean: float = 0.0, sd: float = 1.0, normal: bool = True
+    ) -> Floats:
+        """Draw into the start of `out`, which needs `STEP` spare places after the draws."""
+        assert len(bounds) == len(self.replications) + 1 and len(out) >= bounds[-1] + STEP
         hashed = hashlib.blake2b(self.name.encode(), digest_size=8).digest()
-        out = np.empty(bounds[-1] + STEP)
         key = int.from_bytes(hashed, "little", signed=True)
         fill(key, self.replications, bounds, normal, float(mean), float(sd), out)
-        return out[:-STEP]
+        return out[: bounds[-1]]

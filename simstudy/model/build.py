@@ -95,8 +95,8 @@ class Builder:
     def _matrix(
         self, terms: Terms, known: Matrix | None = None, *, hide_intercept: bool = False
     ) -> Matrix:
-        n_rows = int(self.chosen.bounds[-1])
-        return code_terms(terms, self.values, n_rows, hide_intercept=hide_intercept, known=known)
+        n_rows, stacked = int(self.chosen.bounds[-1]), self.chosen.batch.stacked
+        return code_terms(terms, self.values, n_rows, hide_intercept, known, stacked)
 
     def _variance_matrix(self, key: str, known: Matrix | None = None) -> Matrix | None:
         if key not in self.spec.formulas:

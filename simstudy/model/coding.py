@@ -39,19 +39,26 @@ def code_terms(
     terms: Terms,
     values: Mapping[Variable, Values],
     n_rows: int,
-    *,
     hide_intercept: bool = False,
     known: Matrix | None = None,
+    stacked: Floats | None = None,
 ) -> Matrix:
     """The design columns. A hidden intercept shapes the coding, but has no column.
 
-    Columns that are the first of `known` share its memory.
+    Columns that are the first of `known`, or of a batch's `stacked`, share its memory.
     """
     by_name = {variable.name: values[variable] for variable in terms.variables}
     coded = _empty_matrix(terms, tuple(map(_levels, by_name.values())), hide_intercept)
-    if known and known.parts[: len(coded.parts)] == coded.parts:
-        return replace(coded, values=known.values[: len(coded.parts)])
-    _check_size(len(coded.parts), n_rows)
+    size = len(coded.parts)
+    if known and known.parts[:size] == coded.parts:
+        return replace(coded, values=known.values[:size])
+    if (
+        stacked is not None
+        and coded.parts == ((), *(((name, ""),) for name in by_name))
+        and sum(map(np.may_share_memory, stacked[1:], by_name.values())) == len(by_name)
+    ):
+        return replace(coded, values=stacked[:size, :n_rows])
+    _check_size(size, n_rows)
     columns = stack_columns(
         coded.parts, lambda name, level: part_values(by_name[name], level), n_rows
     )

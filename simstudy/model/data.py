@@ -62,7 +62,7 @@ class OnDemand(UserDict[str, Any]):
         return cls({name: partial(lambda name: change(source[name]), name) for name in source})
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batch:
     """Data set `i` is rows `bounds[i]:bounds[i + 1]`. A missing number is NaN.
 
@@ -81,6 +81,8 @@ class Batch:
     pattern: Callable[[], "Batch"] | None = None
     # What a user's own data call their rows, for messages.
     row_names: Sequence[object] | None = None
+    # A row of ones and the rows that some columns are views of, which a design need not copy.
+    stacked: Floats | None = None
     # Columns that are known to hold finite numbers only, and so need no check.
     finite: set[str] = field(default_factory=set, init=False)
     # What has been worked out from the units alone, which copies share, and from other columns.
@@ -132,7 +134,7 @@ class Batch:
         columns = OnDemand.of(self.columns, lambda column: column)
         copy = replace(self, columns=columns, levels=dict(self.levels), pattern=pattern)
         copy.finite.update(self.finite)
-        object.__setattr__(copy, "_unit_memo", self._unit_memo)
+        copy._unit_memo = self._unit_memo
         return copy
 
     def as_pattern(self) -> "Batch":

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from pytest import approx
@@ -25,6 +26,18 @@ def test_satterthwaite_df_are_the_residual_ones():
     plain, asked = (simstudy.fit(table(), "y ~ a + x", df=df) for df in (None, "satterthwaite"))
     assert asked.terms.equals(plain.terms)
     assert asked.anova().equals(plain.anova())
+
+
+@pytest.mark.parametrize("rows", [12, 255, 256, 257, 1001])
+@pytest.mark.parametrize("own", [1, 0.3, 1e-2, 1e-5])
+def test_nearly_collinear_columns_keep_their_digits(rows, own):
+    noise = np.random.default_rng(rows).standard_normal((rows, 7))
+    columns = noise[:, :1] + own * noise[:, 1:6]
+    frame = pd.DataFrame(columns, columns=[*"abcde"]).assign(y=columns.sum(axis=1) + noise[:, 6])
+    theirs = smf.ols("y ~ a + b + c + d + e", frame).fit()
+    terms = simstudy.fit(frame, "y ~ a + b + c + d + e").terms[:-1]
+    np.testing.assert_allclose(terms.se, theirs.bse, rtol=1e-9)
+    np.testing.assert_allclose(terms.estimate / terms.se, theirs.tvalues, rtol=1e-9, atol=1e-9)
 
 
 def test_units_and_origin_change_no_test():

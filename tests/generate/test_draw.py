@@ -252,3 +252,15 @@ def test_a_value_that_goes_missing_leaves_the_design(column):
     batch = draw(generating(BASIC | {"missing": {column: "occasion == 1"}}), 1, range(2))
     design = build_design(parse_model({"formula": "y ~ x"}), batch)
     np.testing.assert_array_equal(design.rows, np.flatnonzero(batch.columns["occasion"] != 1))
+
+
+@pytest.mark.parametrize("losses", [{}, {"missing": {"x": "z > 1"}}, {"dropout": "z > 1"}])
+@pytest.mark.parametrize("terms", [["x"], ["x", "z"], ["z", "x"], ["z"], ["x", "u", "z"]])
+def test_a_design_has_the_drawn_columns_whether_or_not_it_copies_them(terms, losses):
+    variables = {"x": "normal(1, 2)", "u": "uniform(0, 1)", "z": "normal(0, 1)"}
+    batch = draw(generating(BASIC | losses | {"variables": variables}), 1, range(3))
+    design = build_design(parse_model({"formula": f"y ~ {' + '.join(terms)}"}), batch)
+    expected = [np.ones(batch.n_rows), *(batch.columns[name] for name in terms)]
+    np.testing.assert_array_equal(design.location.values, np.array(expected)[:, design.kept])
+    shared = not losses and terms in (["x"], ["x", "z"])
+    assert np.shares_memory(design.location.values, batch.columns["x"]) == shared
