@@ -1,6 +1,5 @@
 """Pictures of one data set, real or drawn: individual lines, means, and interactions."""
 
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -8,23 +7,12 @@ import pandas as pd
 
 from simstudy.errors import InputError, unknown
 from simstudy.model.build import build_design
-from simstudy.model.data import Batch, Categorical, as_categorical
+from simstudy.model.data import Batch, Categorical, Column, as_categorical
 from simstudy.model.design import Design
 from simstudy.model.expression import names_in
 from simstudy.model.formula import Term
 from simstudy.model.spec import ModelSpec
-from simstudy.report.figure import (
-    INK,
-    PALETTE,
-    SIZE,
-    THEME,
-    Figure,
-    Spec,
-    evenly,
-    layer,
-    number,
-    records,
-)
+from simstudy.report.figure import INK, PALETTE, SIZE, Figure, Spec, evenly, layer, number, records
 
 MOST_LINES, MOST_PLOTS, MOST_POINTS = 80, 8, 2000
 # A predictor with at most so many values is shown as groups, or at its own values, or in bins.
@@ -38,72 +26,51 @@ def picture(spec: ModelSpec, batch: Batch) -> Figure:
 
 def data_figures(spec: ModelSpec, batch: Batch, design: Design) -> dict[str, Figure]:
     """By title, for the rows that the model uses."""
-    data = _Data.of(spec, batch, design)
-    specs = {}
+    data = _Data(spec, batch, design)
+    figures = {}
     if data.subject is not None and spec.family != "multinomial":
-        specs["Individual lines"] = _lines(data)
+        figures["Individual lines"] = _lines(data)
     for name in list(data.predictors)[:MOST_PLOTS]:
-        specs[f"Mean ± SE by {name}"] = _means(data, name, None)
+        figures[f"Mean ± SE by {name}"] = _means(data, name, None)
     for first, second in _pairs(spec, data)[:MOST_PLOTS]:
-        specs[f"Mean ± SE by {first} and {second}"] = _means(data, first, second)
-    specs["Distribution of the outcome"] = _histogram(data, design.categories)
-    return {title: Figure(THEME | spec) for title, spec in specs.items()}
+        figures[f"Mean ± SE by {first} and {second}"] = _means(data, first, second)
+    figures["Distribution of the outcome"] = _histogram(data, design.categories)
+    return figures
 
 
 def means_figure(
     spec: ModelSpec, batch: Batch, design: Design, over: str | None, by: str | None
 ) -> Figure:
     """The outcome's means over one predictor, with a line for each group of another."""
-    data = _Data.of(spec, batch, design)
+    data = _Data(spec, batch, design)
     over = over or next(iter(data.predictors), "")
     for name in [over, by] if by else [over]:
         if name not in data.predictors:
             raise unknown("predictor", name, data.predictors)
     if by and data.categories:
         raise InputError("a multinomial outcome has a line for each category: leave out `by`")
-    return Figure(THEME | _means(data, over, by))
+    return _means(data, over, by)
 
 
-@dataclass(frozen=True)
 class _Data:
-    title: str
-    outcome: np.ndarray
-    predictors: pd.DataFrame
-    # The innermost unit that has several rows, and the outermost, which is the independent one.
-    subject: np.ndarray | None
-    cluster: np.ndarray
-    # Those of a multinomial outcome, which has no mean.
-    categories: tuple[str, ...]
-
-    @classmethod
-    def of(cls, spec: ModelSpec, batch: Batch, design: Design) -> "_Data":
+    def __init__(self, spec: ModelSpec, batch: Batch, design: Design) -> None:
+        with np.errstate(invalid="ignore"):
+            self.outcome = design.outcome / (1 if design.trials is None else design.trials)
+        rows = np.arange(len(self.outcome))
         names = _names(tuple(v for v in spec.predictors if v not in spec.formula.offsets))
         names += [spec.residual.time] if spec.residual and spec.residual.time else []
         columns = {n: batch.columns[n][design.kept] for n in names if n in batch.columns}
-        predictors = pd.DataFrame(
-            {
-                name: pd.Categorical.from_codes(column.codes, list(column.levels))
-                if isinstance(column, Categorical)
-                else column
-                for name, column in columns.items()
-            },
-            index=range(len(design.outcome)),
-        )
-        units = [group.codes for group in design.groupings if group.counts[0] < len(design.outcome)]
-        title = spec.formula.outcome.name if spec.formula.outcome else ""
-        if design.categories and spec.family != "multinomial":
-            first, last = design.categories[0], design.categories[-1]
-            title += f" (0 = {first}, {len(design.categories) - 1} = {last})"
-        with np.errstate(invalid="ignore"):
-            outcome = design.outcome / (1 if design.trials is None else design.trials)
-        return cls(
-            title,
-            outcome,
-            predictors.loc[:, predictors.nunique() > 1],
-            units[-1] if units else None,
-            units[0] if units else np.arange(len(outcome)),
-            design.categories if spec.family == "multinomial" else (),
-        )
+        predictors = pd.DataFrame({n: _to_pandas(each) for n, each in columns.items()}, index=rows)
+        self.predictors = predictors.loc[:, predictors.nunique() > 1]
+        # The innermost unit that has several rows, and the outermost, which is the independent one.
+        units = [group.codes for group in design.groupings if group.counts[0] < len(rows)]
+        self.subject = units[-1] if units else None
+        self.cluster = units[0] if units else rows
+        # Those of a multinomial outcome, which has no mean.
+        self.categories = design.categories if spec.family == "multinomial" else ()
+        self.title = spec.formula.outcome.name if spec.formula.outcome else ""
+        if (steps := design.categories) and not self.categories:
+            self.title += f" (0 = {steps[0]}, {len(steps) - 1} = {steps[-1]})"
 
     def is_numeric(self, name: str) -> bool:
         return self.predictors[name].dtype != "category"
@@ -118,8 +85,13 @@ class _Data:
             return column.array.remove_unused_categories()
         if self.values(name) > FEW_GROUPS:
             return pd.qcut(column, 3, duplicates="drop").array.rename_categories(str)
-        labelled = as_categorical(column.to_numpy())
-        return pd.Categorical.from_codes(labelled.codes, list(labelled.levels))
+        return _to_pandas(as_categorical(column.to_numpy()))
+
+
+def _to_pandas(column: Column) -> pd.Categorical | np.ndarray:
+    if isinstance(column, Categorical):
+        return pd.Categorical.from_codes(column.codes, list(column.levels))
+    return column
 
 
 def _names(variables: Term) -> list[str]:
@@ -146,7 +118,7 @@ def _x(data: _Data, name: str) -> Spec:
     return number("x", title=name, axis=axis, scale={"zero": False, "nice": False, "padding": 16})
 
 
-def _lines(data: _Data) -> Spec:
+def _lines(data: _Data) -> Figure:
     """Over the predictor that looks most like time, or else over each unit's rows in order."""
     by_subject = data.predictors.groupby(data.subject).nunique().max()
     times = [n for n, most in by_subject.items() if most > 1 and data.values(n) <= 3 * most]
@@ -166,27 +138,20 @@ def _lines(data: _Data) -> Spec:
     subjects = frame["subject"].unique()
     shown = subjects[evenly(len(subjects), MOST_LINES)]
     frame = frame[frame["subject"].isin(shown)].head(10 * MOST_POINTS)
-    y = {"title": data.title, "scale": {"zero": False}}
+    y = number("y", title=data.title, scale={"zero": False})
+    thin = {"type": "line", "strokeWidth": 0.8, "opacity": 0.45}
     lines = [
-        layer(
-            {"type": "line", "strokeWidth": 0.8, "opacity": 0.45},
-            x=x,
-            y=number("y", **y),
-            detail={"field": "subject"},
-        ),
-        layer({"type": "line", "color": INK}, x=x, y=number("mean", aggregate="min", **y)),
+        layer(thin, x=x, y=y, detail={"field": "subject"}),
+        layer({"type": "line", "color": INK}, x=x, y=y | {"field": "mean", "aggregate": "min"}),
     ]
     note = f"{len(shown):,} of {len(subjects):,} units, and the mean of all"
-    return {
-        "title": {"text": note, "fontSize": 12, "fontWeight": 400},
-        "data": records(frame),
-        "facet": {"field": "group", "sort": panels},
-        "columns": 3,
-        "spec": {"layer": lines, "width": (560, 380, 260)[: len(panels)][-1], "height": 240},
-    }
+    title = {"text": note, "fontSize": 12, "fontWeight": 400}
+    panel = {"layer": lines, "width": (560, 380, 260)[: len(panels)][-1], "height": 240}
+    facet = {"field": "group", "sort": panels}
+    return Figure.of(title=title, data=records(frame), facet=facet, columns=3, spec=panel)
 
 
-def _means(data: _Data, name: str, by: str | None) -> Spec:
+def _means(data: _Data, name: str, by: str | None) -> Figure:
     """With one standard error, from the means of the independent units."""
     column = data.predictors[name]
     frame = pd.DataFrame({"x": column, "y": data.outcome, "cluster": data.cluster, "group": ""})
@@ -210,17 +175,16 @@ def _means(data: _Data, name: str, by: str | None) -> Spec:
     means = means.assign(low=means["y"] - reach, high=means["y"] + reach)
     legend = {"title": by or data.title} if levels != [""] else None
     series = {"field": "group", "scale": {"domain": levels}, "legend": legend}
+    point = {"type": "point", "filled": True, "opacity": 1}
     layers += [
         layer({"type": "line", "strokeWidth": 1.5}, x=x, y=y, color=series),
         layer({"type": "rule"}, x=x, y=y | {"field": "low"}, y2={"field": "high"}, color=series),
-        layer(
-            {"type": "point", "filled": True, "opacity": 1}, x=x, y=y, color=series, shape=series
-        ),
+        layer(point, x=x, y=y, color=series, shape=series),
     ]
-    return {"data": records(means), "layer": layers, **SIZE}
+    return Figure.of(data=records(means), layer=layers, **SIZE)
 
 
-def _histogram(data: _Data, categories: tuple[str, ...]) -> Spec:
+def _histogram(data: _Data, categories: tuple[str, ...]) -> Figure:
     values = data.outcome[np.isfinite(data.outcome)]
     if categories:
         counts = np.bincount(values.astype(int), minlength=len(categories))
@@ -234,4 +198,4 @@ def _histogram(data: _Data, categories: tuple[str, ...]) -> Spec:
         columns = {"x": edges[:-1], "end": edges[1:], "count": counts}
         place = {"x": number("x", title=data.title, bin="binned"), "x2": {"field": "end"}}
     bars = layer({"type": "bar"}, **place, y=number("count", title="Rows"))
-    return {"data": records(columns), **bars, **SIZE}
+    return Figure.of(data=records(columns), **bars, **SIZE)

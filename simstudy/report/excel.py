@@ -43,10 +43,8 @@ def workbook(sheets: Mapping[str, Columns]) -> bytes:
 
 def _write_column(sheet: Any, place: int, values: list[Any], styles: list[Any]) -> None:
     for row, (value, style) in enumerate(zip(values, styles, strict=True), 1):
-        # Never `write`, which would take "=1+1" for a formula. Excel has no infinity.
+        # Text never goes to `write`, which takes "=1+1" for a formula. Excel has no infinity.
         if isinstance(value, str) or math.isinf(value):
             sheet.write_string(row, place, str(value))
-        elif isinstance(value, bool):
-            sheet.write_boolean(row, place, value)
         elif not math.isnan(value):
-            sheet.write_number(row, place, value, style)
+            sheet.write(row, place, value, style)

@@ -68,6 +68,11 @@ class Figure:
 
     spec: Spec
 
+    @classmethod
+    def of(cls, **parts: Any) -> "Figure":
+        """In the theme of all our figures."""
+        return cls(THEME | parts)
+
     def to_svg(self) -> str:
         import vl_convert
 
@@ -93,4 +98,4 @@ class Figure:
 
 def side_by_side(figures: Iterable[Figure]) -> Figure:
     parts = [{k: v for k, v in figure.spec.items() if k not in THEME} for figure in figures]
-    return Figure(THEME | {"concat": parts, "columns": 2})
+    return Figure.of(concat=parts, columns=2)

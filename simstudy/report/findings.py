@@ -79,14 +79,10 @@ def _size_needed(layout: Layout, rows: Ints) -> tuple[str, Cells | None]:
         if min(power[earlier], power[row]) < TARGET_POWER:
             answers[tuple(design)] = row
     needed = [size.codes[row] for row in answers.values() if power[row] >= TARGET_POWER]
-    table = [
-        [
-            *(factor.label(row) for factor in others),
-            size.label(row) if power[row] >= TARGET_POWER else f"over {size.label(row)}",
-            layout.text("power", row),
-        ]
-        for row in list(answers.values())[:LISTED_DESIGNS]
-    ]
+    shown = np.array(list(answers.values())[:LISTED_DESIGNS])
+    table = layout.listing([*others, size], shown, "power")
+    for line, is_short in zip(table, power[shown] < TARGET_POWER, strict=True):
+        line[-2] = f"over {line[-2]}" if is_short else line[-2]
     largest = f"{size.name} = {size.labels[size.codes[rows].max()]}"
     if needed:
         sizes = dict.fromkeys([size.labels[min(needed)], size.labels[max(needed)]])

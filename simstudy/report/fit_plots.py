@@ -4,25 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.report.figure import (
-    GUIDE,
-    RED,
-    SIZE,
-    THEME,
-    Figure,
-    Spec,
-    evenly,
-    layer,
-    number,
-    records,
-)
+from simstudy.report.figure import GUIDE, RED, SIZE, Figure, Spec, evenly, layer, number, records
 
 MOST_POINTS, EXTREMES, MOST_DRAWS, MOST_TRACES = 2500, 50, 300, 24
 DOTS = {"type": "circle", "size": 22, "opacity": 0.55}
+TREND = {"type": "line", "color": RED, "strokeWidth": 1.5}
 FREE, LOG = {"zero": False}, {"type": "log"}
 ROW = {"field": "row"}
 
@@ -34,33 +24,30 @@ def _sample(values: Floats) -> Ints:
     return np.unique(np.concatenate([spread, order[:EXTREMES], order[-EXTREMES:]]))
 
 
-def _names(index: pd.Index, at: Ints) -> list[str]:
-    return list(map(str, index[at]))
+def _rows(index: pd.Index, at: Ints, **columns: NDArray) -> Spec:
+    """The data of these rows, each with its name."""
+    return records({"row": [*map(str, index[at])]} | {n: each[at] for n, each in columns.items()})
 
 
 def _figure(data: Spec, *layers: Spec) -> Figure:
-    return Figure(THEME | SIZE | {"data": data, "layer": list(layers)})
+    return Figure.of(data=data, layer=list(layers), **SIZE)
 
 
 def _zero_line(title: str) -> Spec:
     return layer(GUIDE, y=number("zero", title=title)) | {"data": {"values": [{"zero": 0}]}}
 
 
-def residuals_against_fitted(
-    rows: pd.Index, fitted: Floats, residuals: Floats, kind: str
-) -> Figure:
+def residuals_against_fitted(rows: pd.Index, fitted: Floats, values: Floats, kind: str) -> Figure:
     """With the mean residual in each tenth of the fitted values."""
-    at = _sample(residuals)
     order = np.argsort(fitted)
     tenths = np.array_split(order, min(10, max(len(order) // 8, 1)))
-    trend = {"x": [fitted[t].mean() for t in tenths], "y": [residuals[t].mean() for t in tenths]}
+    trend = {"x": [fitted[t].mean() for t in tenths], "y": [values[t].mean() for t in tenths]}
     place = {"x": number("x", title="Fitted value", scale=FREE), "y": number("y", title=kind)}
     return _figure(
-        records({"row": _names(rows, at), "x": fitted[at], "y": residuals[at]}),
+        _rows(rows, _sample(values), x=fitted, y=values),
         layer(DOTS, **place, tooltip=ROW),
         _zero_line(kind),
-        layer({"type": "line", "color": RED, "strokeWidth": 1.5}, **place)
-        | {"data": records(trend)},
+        layer(TREND, **place) | {"data": records(trend)},
     )
 
 
@@ -70,10 +57,9 @@ def normal_quantiles(rows: pd.Index, values: Floats, kind: str) -> Figure:
     expected = ndtri((np.argsort(np.argsort(values)) + 1 - 3 / 8) / (count + 1 / 4))
     low, high = np.nanquantile(values, [0.25, 0.75]) if count else (np.nan, np.nan)
     line = (low + high) / 2 + (high - low) / (2 * ndtri(0.75)) * expected
-    at = _sample(values)
     x = number("x", title="Normal quantile")
     return _figure(
-        records({"row": _names(rows, at), "x": expected[at], "y": values[at], "line": line[at]}),
+        _rows(rows, _sample(values), x=expected, y=values, line=line),
         layer(GUIDE | {"type": "line", "strokeWidth": 1}, x=x, y=number("line", title=kind)),
         layer(DOTS, x=x, y=number("y", title=kind), tooltip=ROW),
     )
@@ -84,41 +70,27 @@ def influence(rows: pd.Index, leverage: Floats, studentized: Floats, distance: F
     worst = np.argsort(-np.nan_to_num(distance))[:3]
     at = np.union1d(np.union1d(_sample(distance), worst), np.argsort(leverage)[-EXTREMES:])
     columns = {"x": leverage, "y": studentized, "distance": distance}
-
-    def picked(places: Ints) -> Spec:
-        return records({"row": _names(rows, places)} | {n: v[places] for n, v in columns.items()})
-
     title = "Studentized residual"
     place = {"x": number("x", title="Leverage"), "y": number("y", title=title)}
-    size = number(
-        "distance", title="Cook's distance", scale={"range": [12, 260]}, legend={"tickCount": 3}
-    )
+    size = {"title": "Cook's distance", "scale": {"range": [12, 260]}, "legend": {"tickCount": 3}}
+    names = layer({"type": "text", "dx": 10, "align": "left"}, **place, text=ROW)
     return _figure(
-        picked(at),
-        layer(DOTS, **place, size=size, tooltip=ROW),
+        _rows(rows, at, **columns),
+        layer(DOTS, **place, size=number("distance", **size), tooltip=ROW),
         _zero_line(title),
-        layer({"type": "text", "dx": 10, "align": "left"}, **place, text=ROW)
-        | {"data": picked(worst)},
+        names | {"data": _rows(rows, worst, **columns)},
     )
 
 
 def predicted_effects(units: pd.Index, estimate: Floats, se: Floats, title: str) -> Figure:
     """In rising order, each with two standard errors."""
-    at = np.argsort(estimate)[ranks := evenly(len(estimate), 400)]
-    columns = {"row": _names(units, at), "rank": ranks + 1, "y": estimate[at]}
-    columns |= {"low": (estimate - 2 * se)[at], "high": (estimate + 2 * se)[at]}
-    x = number(
-        "rank", title="Rank", axis={"grid": False}, scale=FREE | {"nice": False, "padding": 8}
-    )
+    order, ends = np.argsort(estimate), {"low": estimate - 2 * se, "high": estimate + 2 * se}
+    scale = FREE | {"nice": False, "padding": 8}
+    x, y = number("rank", title="Rank", axis={"grid": False}, scale=scale), number("y", title=title)
     return _figure(
-        records(columns),
-        layer(
-            {"type": "rule", "opacity": 0.4},
-            x=x,
-            y=number("low", title=title),
-            y2={"field": "high"},
-        ),
-        layer(DOTS | {"opacity": 1, "size": 14}, x=x, y=number("y", title=title), tooltip=ROW),
+        _rows(units, order[evenly(len(order), 400)], rank=order.argsort() + 1, y=estimate, **ends),
+        layer({"type": "rule", "opacity": 0.4}, x=x, y=y | {"field": "low"}, y2={"field": "high"}),
+        layer(DOTS | {"opacity": 1, "size": 14}, x=x, y=y, tooltip=ROW),
         _zero_line(title),
     )
 
@@ -128,13 +100,9 @@ def predictions(
 ) -> Figure:
     """The columns are `x`, `group`, `panel`, `estimate`, `lower` and `upper`."""
     is_numeric = np.asarray(columns["x"]).dtype.kind in "fi"
-    groups = list(dict.fromkeys(np.asarray(columns["group"]).tolist()))
-    panels = list(dict.fromkeys(np.asarray(columns["panel"]).tolist()))
-    series = {
-        "field": "group",
-        "scale": {"domain": groups},
-        "legend": {"title": by} if by else None,
-    }
+    groups, panels = (pd.unique(np.asarray(columns[name])).tolist() for name in ("group", "panel"))
+    legend = {"title": by} if by else None
+    series = {"field": "group", "scale": {"domain": groups}, "legend": legend}
     if is_numeric:
         shared = {"x": number("x", title=over, scale=FREE | {"nice": False}, axis={"grid": False})}
         marks: tuple[Spec, Spec]
@@ -151,7 +119,7 @@ def predictions(
     across = min(across, 6)
     size = SIZE if across <= 2 else {"width": 820 // across, "height": 170}
     facet = {"facet": {"field": "panel", "sort": panels}, "columns": across}
-    return Figure(THEME | facet | {"data": records(columns), "spec": {"layer": layers, **size}})
+    return Figure.of(data=records(columns), spec={"layer": layers, **size}, **facet)
 
 
 def traces(names: Sequence[str], draws: Floats) -> Figure:
@@ -170,12 +138,11 @@ def traces(names: Sequence[str], draws: Floats) -> Figure:
         y=number("value", title=None, scale=FREE, axis={"tickCount": 4}),
         color={"field": "chain", "legend": {"symbolOpacity": 1, "symbolStrokeWidth": 2}},
     )
-    return Figure(
-        THEME
-        | {"data": records(columns), "transform": [{"flatten": ["draw", "value"]}]}
-        | {"facet": {"field": "term", "sort": names}, "columns": 3}
-        | {
-            "spec": line | {"width": 260, "height": 110},
-            "resolve": {"scale": dict.fromkeys("xy", "independent")},
-        }
+    return Figure.of(
+        data=records(columns),
+        transform=[{"flatten": ["draw", "value"]}],
+        facet={"field": "term", "sort": names},
+        columns=3,
+        spec=line | {"width": 260, "height": 110},
+        resolve={"scale": dict.fromkeys("xy", "independent")},
     )

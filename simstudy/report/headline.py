@@ -3,7 +3,7 @@
 import numpy as np
 
 from simstudy.report.findings import cautions
-from simstudy.report.layout import Layout, ModelTerm
+from simstudy.report.layout import Layout
 from simstudy.report.markup import Cells, aligned, one_line
 from simstudy.report.rounding import MISSING, plain
 from simstudy.report.words import counted
@@ -35,10 +35,10 @@ def _every_row(layout: Layout) -> str:
     return f"Monte Carlo standard errors are in parentheses.\n{text}"
 
 
-def ranges(layout: Layout, terms: list[ModelTerm]) -> Cells:
-    """Each term's least and greatest results over the cells."""
+def ranges(layout: Layout, most: int | None = None) -> Cells:
+    """The least and greatest results over the cells, for so many of the most telling terms."""
     table = []
-    for term in terms:
+    for term in sorted(layout.by_interest[:most], key=layout.terms.index):
         rows, is_null = term.rows, term["null"] == 1
         estimates = [layout.span(name, rows) for name in ("bias", "coverage")]
         rates = [layout.span("power", among) for among in (rows[~is_null], rows[is_null])]
@@ -50,11 +50,10 @@ def ranges(layout: Layout, terms: list[ModelTerm]) -> Cells:
 
 
 def _ranges(layout: Layout) -> str:
-    shown = sorted(layout.by_interest[:MOST_LINES], key=layout.terms.index)
-    more = len(layout.terms) - len(shown)
+    more = len(layout.terms[MOST_LINES:])
     rest = f"\n... and {counted(more, 'more term')} in the tables" if more else ""
     cells = counted(len(layout.study["cells"]), "cell")
-    return f"Ranges over {cells}:\n{aligned(*ranges(layout, shown))}{rest}"
+    return f"Ranges over {cells}:\n{aligned(*ranges(layout, MOST_LINES))}{rest}"
 
 
 def _leading_term(layout: Layout) -> str:

@@ -5,7 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, islice
+from operator import itemgetter
 
 from simstudy.report.markup import Rows, one_line
 from simstudy.report.rounding import MISSING
@@ -14,7 +15,8 @@ from simstudy.report.rounding import MISSING
 PAGE_WIDTH, GAP, LABEL_WIDTH = 345, 6, 210
 # A tabular cannot break across pages.
 MOST_ROWS = 40
-GREEK = (
+GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+GREEK_NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 )
@@ -22,26 +24,10 @@ SIGNS = (
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     # After a row's end, a bracket or a star would be read as its argument.
     | {sign: f"{{{sign}}}" for sign in "[]*`'"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        '"': r"\texttt{\char34}",
-        MISSING: "{--}",
-        "\N{MINUS SIGN}": "$-$",
-        "\N{LESS-THAN OR EQUAL TO}": r"$\le$",
-        "\N{GREATER-THAN OR EQUAL TO}": r"$\ge$",
-    }
-    | {
-        unicodedata.lookup(
-            f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER "
-            + name.upper().replace("LAMBDA", "LAMDA")
-        ): f"$\\{name}$"
-        for name in GREEK.split()
-    }
+    | {sign: f"$\\{name}$" for sign, name in zip(GREEK, GREEK_NAMES.split(), strict=True)}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
+    | {MISSING: "{--}", "\N{MINUS SIGN}": "$-$", "≤": r"$\le$", "≥": r"$\ge$"}
 )
 # What pdflatex can set with no further package: these, and letters with one common accent.
 READABLE = "ßæÆøØœŒłŁ°±×÷²³µ€£§·…“”‘’—"  # noqa: RUF001
@@ -54,27 +40,22 @@ Column = Sequence[str]
 
 def latex(caption: str, header: Sequence[str], rows: Rows, labels: int, titles: int) -> str:
     """A tabular for each value of the first `titles` columns, and of more if labels are wide."""
-    widths = [
-        GAP + max(map(_width, {header[column], *(row[column] for row in rows)}))
-        for column in range(labels)
-    ]
+    texts = ({row[place] for row in (header, *rows)} for place in range(labels))
+    widths = [GAP + max(map(_width, column)) for column in texts]
     while sum(widths[titles:]) > LABEL_WIDTH:
         titles += 1
     parts = [f"% Needs \\usepackage{{booktabs}}.\n\\noindent {_escaped(caption)}\n"]
-    for _, group in groupby(rows, lambda row: row[:titles]):
-        body = list(group)
-        for start in range(0, len(body), MOST_ROWS):
-            columns = list(zip(header, *body[start : start + MOST_ROWS], strict=True))
-            parts += _tabulars(columns, titles, widths)
+    for _, group in groupby(rows, itemgetter(slice(titles))):
+        while body := list(islice(group, MOST_ROWS)):
+            columns = list(zip(header, *body, strict=True))
+            parts += _tabulars(_stated(columns[:titles]), columns[titles:], widths[titles:])
     return "\n\\medskip\\noindent\n".join(parts)
 
 
-def _tabulars(columns: Rows, titles: int, label_widths: list[float]) -> Iterator[str]:
+def _tabulars(title: str, columns: Rows, label_widths: list[float]) -> Iterator[str]:
     """What all the rows share goes beneath them, and columns that do not fit go in a next part."""
-    labels: list[Column] = []
-    numbers: list[Column] = []
-    shared, room = [], float(PAGE_WIDTH)
-    for place, column in enumerate(columns[titles:], titles):
+    labels, numbers, shared, room = list[Column](), list[Column](), [], float(PAGE_WIDTH)
+    for place, column in enumerate(columns):
         values = set(column[1:])
         if values == {MISSING}:
             continue
@@ -87,11 +68,11 @@ def _tabulars(columns: Rows, titles: int, label_widths: list[float]) -> Iterator
             numbers.append(column)
     for part in _fitting(numbers, room):
         sides = "l" * len(labels) + "r" * len(part)
-        texts = [*labels, *map(_numbers, part)]
-        head, *body = (" & ".join(row) + " \\\\\n" for row in zip(*texts, strict=True))
+        lines = zip(*labels, *map(_numbers, part), strict=True)
+        head, *body = [" & ".join(line) + " \\\\\n" for line in lines]
         yield (
             "\\begin{minipage}{\\linewidth}\\footnotesize\\raggedright"
-            f"\\setlength{{\\tabcolsep}}{{{GAP / 2}pt}}\n{_stated(columns[:titles])}\\par\n"
+            f"\\setlength{{\\tabcolsep}}{{{GAP / 2}pt}}\n{title}\\par\n"
             f"\\begin{{tabular}}{{@{{}}{sides}@{{}}}}\n\\toprule\n{head}\\midrule\n{''.join(body)}"
             f"\\bottomrule\n\\end{{tabular}}\\par\\smallskip\n{_stated(shared)}\\end{{minipage}}\n"
         )
@@ -124,7 +105,6 @@ def _width(text: str) -> float:
     return sum(map(_letter_width, text))
 
 
-@lru_cache(4096)
 def _letter_width(letter: str) -> float:
     if letter in " .,:()[]|fijlrst":
         return 3.4

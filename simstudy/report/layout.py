@@ -129,6 +129,10 @@ class Layout:
         mcse = self.columns[f"{measure}_mcse"][row] if error else np.nan
         return rounding.to_decimals(self.columns[measure][row], mcse, self._decimals(measure)[row])
 
+    def listing(self, factors: list[Factor], rows: Ints, measure: str) -> list[list[str]]:
+        """For each row, its levels of these factors and then the measure."""
+        return [[*(f.label(row) for f in factors), self.text(measure, row)] for row in rows]
+
     def span(self, measure: str, rows: Ints) -> str:
         """A measure's least and greatest value in these rows."""
         values = self.columns[measure]

@@ -23,8 +23,9 @@ def _markdown_text(text: str) -> str:
 
 def markdown(caption: str, header: Sequence[str], rows: Rows, labels: int) -> str:
     rule = ["---"] * labels + ["--:"] * (len(header) - labels)
-    body = ([*map(_markdown_text, row[:labels]), *row[labels:]] for row in rows)
-    lines = (f"| {' | '.join(row)} |\n" for row in (map(_markdown_text, header), rule, *body))
+    columns = enumerate(zip(*rows, strict=True))
+    body = zip(*(map(_markdown_text, c) if at < labels else c for at, c in columns), strict=True)
+    lines = [f"| {' | '.join(row)} |\n" for row in (map(_markdown_text, header), rule, *body)]
     return f"{_markdown_text(caption)}\n\n{''.join(lines)}"
 
 

@@ -78,10 +78,7 @@ def _miss(
     if measure == "bias" and not expected[0]:
         text += _parts_of_bias(layout, rows[0])
     header = [*(factor.name for factor in layout.varied), name]
-    table = [
-        [*(factor.label(row) for factor in layout.varied), layout.text(measure, row)]
-        for row in rows[:LISTED_CELLS]
-    ]
+    table = layout.listing(layout.varied, rows[:LISTED_CELLS], measure)
     listing = (header, table, len(layout.varied)) if len(rows) > 1 else None
     return harm.max(), Finding(str(term), text, listing, warns=bool(harm.max() > 0))
 

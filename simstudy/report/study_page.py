@@ -12,6 +12,7 @@ from simstudy.report.layout import Layout
 from simstudy.report.misses import miss_findings
 from simstudy.report.page import render
 from simstudy.report.study_plots.arrange import PANEL_SIZES, StudyPlots
+from simstudy.report.study_plots.kinds import CAPTIONS
 
 
 def study_page(layout: Layout) -> str:
@@ -24,8 +25,8 @@ def study_page(layout: Layout) -> str:
         "Bias": miss_findings(layout, "bias"),
         "Coverage": miss_findings(layout, "coverage"),
     }
-    texts: Spec = {"cautions": cautions(layout), "overview": ranges(layout, layout.terms)}
-    texts |= {"title": layout.study["name"], "findings": findings, "plots": plots.kinds}
+    texts: Spec = {"title": layout.study["name"], "plots": plots.kinds, "captions": CAPTIONS}
+    texts |= {"cautions": cautions(layout), "findings": findings, "overview": ranges(layout)}
     return render("report.html", _data(plots), layout=layout, study=layout.study, **texts)
 
 
@@ -52,7 +53,7 @@ def _choices(plots: StudyPlots, name: str) -> list[Spec]:
     choices = []
     for model in [None] * (len(models) > 1) + models:
         rows = plots.rows(name, model)
-        views = {kind: plots.view(plot, rows, preference) for kind, plot in plots.kinds.items()}
+        views = {kind: plots.view(plot, rows, preference, {}) for kind, plot in plots.kinds.items()}
         index = None if model is None else plots.layout.models.index(model)
         choices.append({"model": index, "views": views})
     return choices

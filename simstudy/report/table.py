@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -113,5 +113,6 @@ class Table:
         return [*map(to_decimals, values, errors.tolist(), decimals(self.columns, name))]
 
 
+@lru_cache(4096)
 def _inert(text: str) -> str:
     return f"'{text}" if text.startswith(FORMULA_STARTS) else text

@@ -21,7 +21,7 @@ from simstudy.report.table import Table
 from simstudy.store.atomic import write_atomically, writing
 from simstudy.store.layout import FIGURES, PAGE, SUMMARY, TABLES
 from simstudy.store.reader import Store, open_store
-from simstudy.summarize.summary import summarize
+from simstudy.summarize.summary import Summary
 
 # Written even with no rows.
 MAIN_TABLES = ("power", "bias", "coverage")
@@ -35,7 +35,7 @@ class Report:
     def __init__(self, folder: Path | str | Store) -> None:
         store = open_store(folder)
         self.folder = store.folder
-        self._layout = Layout(summarize(store))
+        self._layout = Layout(Summary(store))
 
     @cached_property
     def summary(self) -> pa.Table:
@@ -84,7 +84,7 @@ class Report:
 
     def _write_tables(self) -> None:
         folder, sheets, outdated = self.folder / TABLES, {}, []
-        for table in map(self.table, table_kinds.NAMES):
+        for table in map(self.table, table_kinds.CAPTIONS):
             is_main = table.name in MAIN_TABLES
             for suffix in ("csv", "md", "tex"):
                 path = folder / f"{table.name}.{suffix}"

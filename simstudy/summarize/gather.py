@@ -1,7 +1,7 @@
 """One pass over a results folder, cell after cell, in memory that replications do not add to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -14,7 +14,7 @@ from simstudy.summarize import limits
 from simstudy.summarize.block import Block, lined_up
 from simstudy.summarize.own_measures import OwnMeasures
 from simstudy.summarize.plot_samples import plot_sample, zip_size
-from simstudy.summarize.scores import SUMS, add_differences
+from simstudy.summarize.scores import SUMS, add_scores
 from simstudy.summarize.size_adjusted import Place, SizeAdjustment
 from simstudy.summarize.tally import UNKNOWN, Tally
 from simstudy.summarize.together import family_block, with_families
@@ -30,17 +30,22 @@ PAIR = np.dtype(
 class Gathered:
     """Reads the folder. `totals` then has the fields of `TOTALS`, and `pairs` those of `PAIR`."""
 
-    def __init__(self, store: Store, levels: NDArray, criteria: Container[str]) -> None:
+    def __init__(self, store: Store) -> None:
+        self._study = study = store.record
         self.totals: list[tuple[Any, ...]] = []
         self.places: list[Place] = []
         self.pairs: list[tuple[Any, ...]] = []
         self.plot_samples: list[dict[str, NDArray]] = []
-        self.reasons: dict[str, Counter[str]] = defaultdict(Counter)
-        self.done = 0
+        # How many results are on disk, and how many of each model or test are unusable, by reason.
+        self.done, self.reasons = 0, defaultdict[str, Counter[str]](Counter)
+        # Each cell's level of each factor: (cells, factors).
+        self.levels = _level_codes(study)
+        # The criterion of each test that counts a criterion's choices.
+        tests = study["condition"].get("tests") or {}
+        self.criteria = {name: test["by"] for name, test in tests.items() if (test or {}).get("by")}
         self.own = OwnMeasures()
-        self._study = study = store.record
         cells = [with_families(cell["outcomes"], study) for cell in study["cells"]]
-        self.adjustment = SizeAdjustment(levels, cells, criteria, study["alpha"])
+        self.adjustment = SizeAdjustment(self.levels, cells, self.criteria, study["alpha"])
         self._limits = limits.load(store) if study.get("limits", True) else {}
         self._effort = limits.Effort.of(study)
         self._zip_size = zip_size(sum(len(o["truths"]) for cell in cells for o in cell.values()))
@@ -64,7 +69,7 @@ class Gathered:
                 if window is first and self._zip_size:
                     self.plot_samples += [plot_sample(block, tally.targets.truth, self._zip_size)]
             for sums, (model, versus), targets in comparisons:
-                add_differences(sums, (blocks[model], blocks[versus]), targets)
+                add_scores(sums, (blocks[model], blocks[versus]), targets)
         self.adjustment.end_cell()
         for name, tally in tallies.items():
             self.totals += tally.totals(cell)
@@ -87,13 +92,11 @@ class Gathered:
             if set(pair) <= set(models):
                 ours, theirs = (tallies[name] for name in pair)
                 terms = [term for term in ours.terms if term in theirs.terms]
-                sums = np.zeros((len(terms), SUMS))
+                sums = np.zeros((len(terms), *SUMS))
                 self.pairs += [(cell, *pair, *each) for each in zip(terms, sums, strict=True)]
                 yield sums, pair, (ours.targets_of(terms), theirs.targets_of(terms))
 
-    def _blocks(
-        self, window: Window, outcomes: Mapping[str, Any], tallies: Mapping[str, Tally]
-    ) -> dict[str, Block]:
+    def _blocks(self, window: Window, outcomes: Mapping, tallies: Mapping) -> dict[str, Block]:
         (replications, stored), blocks = window, dict[str, Block]()
         for name, outcome in outcomes.items():
             reasons = self.reasons[name]
@@ -115,3 +118,8 @@ def _windows(store: Store, cell: int) -> Iterator[Window]:
         window = replications[start : start + reader.WINDOW]
         if stored := store.read(cell, window):
             yield window, stored
+
+
+def _level_codes(study: Mapping[str, Any]) -> NDArray:
+    codes = {name: {v: code for code, v in enumerate(vs)} for name, vs in study["factors"].items()}
+    return np.array([[codes[n][cell["factors"][n]] for n in codes] for cell in study["cells"]], int)

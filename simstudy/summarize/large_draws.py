@@ -5,8 +5,9 @@ on the number of units, such as an allocation or a truth, stays as it is in the 
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -35,29 +36,13 @@ DRAW_ROWS, MOST_DRAWS, MOST_ROWS = 250_000, 8, 2_000_000
 CELL_ROWS = 10_000
 
 
-@dataclass(frozen=True)
-class Job:
-    """About a second's work for a worker."""
-
-    cells: Sequence[tuple[Cell, Sequence[str]]]
-    seed: int
-    effort: Effort
-
-    def __call__(self) -> dict[str, Limit]:
-        return {
-            self.effort.key(cell.keys[name]): limit
-            for cell, names in self.cells
-            for name, limit in find_limits(cell, names, self.seed, self.effort).items()
-        }
-
-
-def missing(store: Store, study: Study) -> list[Job]:
-    """Jobs for the limits that have a meaning and are not in the folder yet."""
+def missing(store: Store, study: Study) -> list[Callable[[], dict[str, Limit]]]:
+    """Jobs of about a second each, for the limits that have a meaning and are not stored yet."""
     effort, known = Effort.of(store.record), set(limits.load(store))
     is_trial = not effort.free_rows and study.replications < FEWEST_REPLICATIONS
     if is_trial or not study.limits:
         return []
-    groups: list[list[tuple[Cell, Sequence[str]]]] = []
+    groups: list[list[tuple[Cell, list[str]]]] = []
     rows = math.inf
     for cell in study.cells:
         keys = {name: effort.key(key) for name, key in cell.keys.items()}
@@ -70,7 +55,12 @@ def missing(store: Store, study: Study) -> list[Job]:
             groups[-1].append((cell, names))
             draws, sets = _sizes(cell.data, effort)
             rows += (CELL_ROWS + draws * sets * cell.data.expected_rows) * len(names)
-    return [Job(cells, study.seed, effort) for cells in groups]
+    return [partial(_job, cells, study.seed, effort) for cells in groups]
+
+
+def _job(cells: Sequence[tuple[Cell, list[str]]], seed: int, effort: Effort) -> dict[str, Limit]:
+    found = ((cell, find_limits(cell, names, seed, effort)) for cell, names in cells)
+    return {effort.key(cell.keys[name]): own[name] for cell, own in found for name in own}
 
 
 def has_limit(cell: Cell, name: str) -> bool:
@@ -130,11 +120,10 @@ def _quickest(model: ModelSpec) -> ModelSpec:
 
 def _joined(batch: Batch) -> Batch:
     """One data set, in which each of the batch's units is distinct."""
-    units = {}
+    units, sizes = {}, np.diff(batch.bounds)
     for name, codes in batch.units.items():
-        counts = np.zeros(len(batch), np.int64)
-        np.maximum.at(counts, batch.set_of_row, codes + 1)
-        units[name] = codes + (np.cumsum(counts) - counts)[batch.set_of_row]
+        counts = np.maximum.reduceat(codes, batch.bounds[:-1][sizes > 0]) + 1
+        units[name] = codes + (np.cumsum(counts) - counts).repeat(sizes[sizes > 0])
     return replace(batch, bounds=batch.bounds[[0, -1]], units=units)
 
 

@@ -1,24 +1,25 @@
-"""The performance measures: each one's formula, Monte Carlo error, title and place in the report.
+"""The performance measures. docs/methods/measures.md gives their formulas and sources.
 
-A `@measure` turns totals into a value and its error, for all rows of the summary at once. The
-summary, the tables and the plots follow from it. docs/methods/measures.md gives the sources.
+An entry of `MEASURES` is all that a measure needs to reach the summary, the tables and the plots.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.numeric.arrays import Floats
 from simstudy.summarize.scores import Estimate, Moments
 from simstudy.summarize.tally import Totals
 
 TARGET_POWER = 0.8
+# Gives a value and its error for all rows of the summary at once.
 Formula = Callable[[Totals], Estimate]
 
 
 class Measure(NamedTuple):
     title: str
+    formula: Formula | None = None
     # The table that lists it, and the plot that offers it.
     table: str = ""
     plot: str = ""
@@ -32,12 +33,82 @@ class Measure(NamedTuple):
     goal: float | None = None
 
 
-MEASURES: dict[str, Measure] = {}
-FORMULAS: dict[str, Formula] = {}
-# Settings that several measures share.
-BIAS: dict[str, Any] = {"nominal": lambda alpha: 0}
-COVERAGE: dict[str, Any] = {"trials": "n_intervals", "nominal": lambda alpha: 1 - alpha}
-POWER: dict[str, Any] = {"trials": "n_tests", "least": 0, "most": 1, "goal": TARGET_POWER}
+def _of(score: str, average: Callable[[Moments], Estimate] = Moments.mean) -> Formula:
+    return lambda totals: average(Moments(totals, score))
+
+
+def _less_truth(centre: Formula) -> Formula:
+    return lambda totals: (centre(totals)[0] - totals.truth, centre(totals)[1])
+
+
+def _relative_bias(totals: Totals) -> Estimate:
+    truth = np.where(totals.truth == 0, np.nan, totals.truth)
+    mean, error = Moments(totals, "estimate").mean()
+    return (mean - truth) / truth, error / abs(truth)
+
+
+def _adjusted_power(totals: Totals) -> Estimate:
+    """The error includes that of the critical value, which is often the larger part."""
+    n = Moments(totals, "rejects").count
+    rate, low, high = totals.adjusted_rejections.T / n
+    return rate, np.sqrt(rate * (1 - rate) / n + ((high - low) / 2) ** 2)
+
+
+def _median(totals: Totals) -> Estimate:
+    return totals.median, totals.median_error
+
+
+def _limit(totals: Totals) -> Estimate:
+    """A draw of k data sets has 1/k of the variance of one, whether the model is right or not.
+
+    Estimates that are cut off at a boundary spread less than a large draw's would.
+    """
+    error = np.sqrt(Moments(totals, "estimate").variance() / totals.limit_sets)
+    doubtful = (totals.boundary > 0) | np.isnan(error)
+    return totals.limit, np.where(doubtful, np.fmax(error, totals.limit_se), error)
+
+
+def _limit_coverage(totals: Totals) -> Estimate:
+    """The error includes what an error in the limit does to the coverage."""
+    rate, error = Moments(totals, "covers_limit").rate()
+    sensitivity, _ = Moments(totals, "limit_sensitivity").mean()
+    return rate, np.hypot(error, np.nan_to_num(sensitivity))
+
+
+def _mean_less_limit(totals: Totals) -> Estimate:
+    (mean, error), (limit, limit_error) = Moments(totals, "estimate").mean(), _limit(totals)
+    return mean - limit, np.hypot(error, limit_error)
+
+
+# Measures of one kind are shown alike.
+_bias = partial(Measure, plot="bias", nominal=lambda alpha: 0)
+_bias_part = partial(_bias, table="limits", plot="bias_split")
+_spread = partial(Measure, table="bias", plot="bias")
+_interval = partial(Measure, table="coverage", plot="coverage")
+_coverage = partial(_interval, trials="n_intervals", nominal=lambda alpha: 1 - alpha)
+_error = partial(Measure, table="errors", plot="power")
+_test = partial(Measure, table="power", plot="power", trials="n_tests")
+_power = partial(_test, least=0, most=1, goal=TARGET_POWER)
+
+MEASURES: dict[str, Measure] = {
+    "mean": Measure("Mean estimate", _of("estimate"), table="limits", plot="bias"),
+    "bias": _bias("Bias", _less_truth(_of("estimate")), table="bias"),
+    "relative_bias": _bias("Relative bias", _relative_bias, table="bias"),
+    "empirical_se": _spread("Empirical SE", _of("estimate", Moments.deviation)),
+    "model_se": _spread("Model SE", _of("squared_se", Moments.root_mean)),
+    "rmse": _spread("RMSE", _of("squared_error", Moments.root_mean)),
+    "coverage": _coverage("Coverage", _of("covers", Moments.rate)),
+    "limit_coverage": _coverage("Coverage of the limit", _limit_coverage),
+    "width": _interval("Interval width", _of("width")),
+    "power": _power("Power", _of("rejects", Moments.rate)),
+    "size_adjusted_power": _power("Size-adjusted power", _adjusted_power),
+    "median_bias": _bias("Median bias", _less_truth(_median), table="errors"),
+    "sign_error": _error("Sign error", _of("wrong_sign", Moments.rate), least=0),
+    "magnitude_error": _error("Magnitude error", _of("exaggeration")),
+    "limit": Measure("Limit", _limit, table="limits", plot="bias"),
+    "misspecification_bias": _bias_part("Bias from misspecification", _less_truth(_limit)),
+    "small_sample_bias": _bias_part("Bias from a small sample", _mean_less_limit),
+}
 # The summary's columns that count the fits which earned a score.
 COUNTS = {
     "n_estimates": "estimate",
@@ -53,124 +124,3 @@ DIFFERENCES = {
     "width_difference": "width",
     "power_difference": "rejects",
 }
-
-
-def measure(title: str, **shown: Any) -> Callable[[Formula], Formula]:
-    """The function's name becomes the summary's column. `shown` are fields of `Measure`."""
-
-    def register(formula: Formula) -> Formula:
-        MEASURES[formula.__name__], FORMULAS[formula.__name__] = Measure(title, **shown), formula
-        return formula
-
-    return register
-
-
-@measure("Mean estimate", table="limits", plot="bias")
-def mean(totals: Totals) -> Estimate:
-    return Moments(totals, "estimate").mean()
-
-
-@measure("Bias", table="bias", plot="bias", **BIAS)
-def bias(totals: Totals) -> Estimate:
-    value, error = mean(totals)
-    return value - totals.truth, error
-
-
-@measure("Relative bias", table="bias", plot="bias", **BIAS)
-def relative_bias(totals: Totals) -> Estimate:
-    truth = np.where(totals.truth == 0, np.nan, totals.truth)
-    value, error = bias(totals)
-    return value / truth, error / abs(truth)
-
-
-@measure("Empirical SE", table="bias", plot="bias")
-def empirical_se(totals: Totals) -> Estimate:
-    """The error allows for kurtosis: estimates of variances are far from normal."""
-    moments = Moments(totals, "estimate")
-    n, variance = moments.count, moments.variance()
-    return _root(variance, variance * np.sqrt((moments.kurtosis() - (n - 3) / (n - 1)) / n))
-
-
-@measure("Model SE", table="bias", plot="bias")
-def model_se(totals: Totals) -> Estimate:
-    return _root(*Moments(totals, "squared_se").mean())
-
-
-@measure("RMSE", table="bias", plot="bias")
-def rmse(totals: Totals) -> Estimate:
-    return _root(*Moments(totals, "squared_error").mean())
-
-
-@measure("Coverage", table="coverage", plot="coverage", **COVERAGE)
-def coverage(totals: Totals) -> Estimate:
-    return Moments(totals, "covers").rate()
-
-
-@measure("Coverage of the limit", table="coverage", plot="coverage", **COVERAGE)
-def limit_coverage(totals: Totals) -> Estimate:
-    """The error includes what an error in the limit does to the coverage."""
-    rate, error = Moments(totals, "covers_limit").rate()
-    sensitivity, _ = Moments(totals, "limit_sensitivity").mean()
-    return rate, np.hypot(error, np.nan_to_num(sensitivity))
-
-
-@measure("Interval width", table="coverage", plot="coverage")
-def width(totals: Totals) -> Estimate:
-    return Moments(totals, "width").mean()
-
-
-@measure("Power", table="power", plot="power", **POWER)
-def power(totals: Totals) -> Estimate:
-    return Moments(totals, "rejects").rate()
-
-
-@measure("Size-adjusted power", table="power", plot="power", **POWER)
-def size_adjusted_power(totals: Totals) -> Estimate:
-    """The error includes that of the critical value, which is often the larger part."""
-    n = Moments(totals, "rejects").count
-    rate, low, high = totals.adjusted_rejections.T / n
-    return rate, np.sqrt(rate * (1 - rate) / n + ((high - low) / 2) ** 2)
-
-
-@measure("Median bias", table="errors", plot="bias", **BIAS)
-def median_bias(totals: Totals) -> Estimate:
-    return totals.median - totals.truth, totals.median_error
-
-
-@measure("Sign error", table="errors", plot="power", least=0)
-def sign_error(totals: Totals) -> Estimate:
-    return Moments(totals, "wrong_sign").rate()
-
-
-@measure("Magnitude error", table="errors", plot="power")
-def magnitude_error(totals: Totals) -> Estimate:
-    return Moments(totals, "exaggeration").mean()
-
-
-@measure("Limit", table="limits", plot="bias")
-def limit(totals: Totals) -> Estimate:
-    """A draw of k data sets has 1/k of the variance of one, whether the model is right or not.
-
-    Estimates that are cut off at a boundary spread less than a large draw's would.
-    """
-    error = np.sqrt(Moments(totals, "estimate").variance() / totals.limit_sets)
-    doubtful = (totals.boundary > 0) | np.isnan(error)
-    return totals.limit, np.where(doubtful, np.fmax(error, totals.limit_se), error)
-
-
-@measure("Bias from misspecification", table="limits", plot="bias_split", **BIAS)
-def misspecification_bias(totals: Totals) -> Estimate:
-    value, error = limit(totals)
-    return value - totals.truth, error
-
-
-@measure("Bias from a small sample", table="limits", plot="bias_split", **BIAS)
-def small_sample_bias(totals: Totals) -> Estimate:
-    (value, error), (tends_to, limit_error) = mean(totals), limit(totals)
-    return value - tends_to, np.hypot(error, limit_error)
-
-
-def _root(square: Floats, error: Floats) -> Estimate:
-    """The delta method for a square root."""
-    root = np.sqrt(square)
-    return root, np.where(error == 0, 0, error / (2 * root))

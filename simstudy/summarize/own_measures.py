@@ -46,11 +46,8 @@ def _frames(stored: Sequence[Stored]) -> dict[str, Any]:
 
     outcome = join([part.outcome for part in stored])
     usable = outcome.usable
-    replications = np.concatenate([part.replications for part in stored])[usable]
+    numbers = {"replication": np.concatenate([part.replications for part in stored])[usable]}
     return {
-        term: pd.DataFrame(
-            {"replication": replications}
-            | {name: getattr(outcome, name)[usable, column] for name in MEASURES}
-        )
+        term: pd.DataFrame(numbers | {m: getattr(outcome, m)[usable, column] for m in MEASURES})
         for column, term in enumerate(outcome.terms if usable.any() else ())
     }

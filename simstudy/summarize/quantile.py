@@ -50,19 +50,18 @@ class RunningQuantile:
             self._low = self._kept[0]
             self._below += start
 
-    def at(self, rank: float) -> float:
-        """The value of this rank, counted from 0 and rounded down."""
-        place = int(min(max(rank, 0), self.count - 1)) - self._below
-        return self._kept.item(place) if 0 <= place < len(self._kept) else math.nan
+    def at(self, *ranks: float) -> list[float]:
+        """The values of these ranks, counted from 0 and rounded down."""
+        kept, last = self._kept, self.count - 1
+        places = [(0 if r < 0 else last if r > last else int(r)) - self._below for r in ranks]
+        return [kept.item(place) if 0 <= place < len(kept) else math.nan for place in places]
 
 
 def median_with_error(middle: RunningQuantile) -> tuple[float, float]:
     """The error comes from the order statistics of a 95% interval."""
     n = middle.count
     low, high = (n - 1) // 2, n // 2
-    median = (middle.at(low) + middle.at(high)) / 2
-    if n < 2:
-        return median, math.nan
     reach = min(math.ceil(0.98 * math.sqrt(n)), low)
-    slope = (middle.at(high + reach) - middle.at(low - reach)) / (high - low + 2 * reach)
-    return median, slope * math.sqrt(n) / 2
+    start, left, right, end = middle.at(low - reach, low, high, high + reach)
+    slope = (end - start) / (high - low + 2 * reach) if n > 1 else math.nan
+    return (left + right) / 2, slope * math.sqrt(n) / 2

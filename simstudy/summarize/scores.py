@@ -1,7 +1,7 @@
 """What one fit scores, and the running moments of the scores.
 
-Fits are added one at a time in their order, so the moments do not depend on how the replications
-were grouped in files or windows.
+Fits are added in fixed chunks of replications, so the moments do not depend on how those were
+grouped in files.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.jit import inline, lean_kernel
+from simstudy.numeric.jit import inline, kernel
+from simstudy.numeric.lanes import WIDTH, as_lanes, splat, total, where
 from simstudy.summarize.block import Block
 
 # A value and its Monte Carlo standard error.
@@ -33,10 +34,9 @@ class Scores(NamedTuple):
     is_infinite: float
 
 
-SCORES = len(Scores._fields)
-# A term's sums are six runs, each with a number for every score: a count, an origin, and the sums
-# of four powers of the distance from that origin. Fixed offsets let the compiler use vectors.
-COUNT, ORIGIN, FIRST, SECOND, THIRD, FOURTH, SUMS = range(0, 7 * SCORES, SCORES)
+SCORES, CHUNK = len(Scores._fields), 256
+# For each score: a count, an origin, and the sums of four powers of the distance from that origin.
+SUMS = SCORES, 6
 
 
 class Targets(NamedTuple):
@@ -51,14 +51,14 @@ class Targets(NamedTuple):
 
 
 @inline
-def _scores(block: Block, targets: Targets, row: int, term: int) -> Scores:
-    at, truth, limit = (row, targets.column[term]), targets.truth[term], targets.limit[term]
-    estimate, se, p = block.estimate[at], block.se[at], block.p[at]
-    lower, upper = block.lower[at], block.upper[at]
+def _scores(fit: tuple[float, ...], targets: Targets, term: int) -> Scores:
+    estimate, se, lower, upper, p = fit
+    truth, limit = targets.truth[term], targets.limit[term]
     ratio = estimate / truth if (p < targets.alpha) & (truth != 0) else np.nan
     # One infinite estimate would make every mean infinite, so such a fit enters only the rates.
     finite = np.nan if np.isinf(estimate) else 1.0
     step = finite * se * targets.limit_error
+    above, below = _covers(lower, upper, limit + step), _covers(lower, upper, limit - step)
     return Scores(
         estimate=finite * estimate,
         squared_error=finite * (estimate - truth) ** 2,
@@ -66,9 +66,7 @@ def _scores(block: Block, targets: Targets, row: int, term: int) -> Scores:
         width=finite * (upper - lower),
         covers=_covers(lower, upper, truth),
         covers_limit=_covers(lower, upper, limit),
-        limit_sensitivity=(
-            (_covers(lower, upper, limit + step) - _covers(lower, upper, limit - step)) / 2
-        ),
+        limit_sensitivity=(above - below) / 2,
         rejects=np.nan if np.isnan(p) else np.float64(p < targets.alpha),
         wrong_sign=np.nan if np.isnan(ratio) else np.float64(ratio < 0),
         exaggeration=finite * abs(ratio),
@@ -84,45 +82,59 @@ def _covers(lower: float, upper: float, value: float) -> float:
 
 
 @inline
-def _add(sums: Floats, score: int, value: float) -> None:
+def _score_chunk(table: Floats, block: Block, targets: Targets, term: int, start: int) -> None:
+    """Fill `table`, (SCORES, CHUNK). The fits are copied there first, to be scored in vectors."""
+    column = targets.column[term]
+    for place, values in enumerate(block[:5]):
+        for row in range(CHUNK):
+            table[place, row] = values[start + row, column] if start + row < len(values) else np.nan
+    for row in range(CHUNK):
+        fit = table[0, row], table[1, row], table[2, row], table[3, row], table[4, row]
+        scores = _scores(fit, targets, term)
+        for score in range(SCORES):
+            table[score, row] = scores[score]
+
+
+@inline
+def _add(sums: Floats, values: Floats) -> None:
     # Measuring from a value of the sample keeps the digits of a spread far below the mean.
-    is_first = (sums[COUNT + score] == 0) & (abs(value) < np.inf)
-    sums[ORIGIN + score] = origin = value if is_first else sums[ORIGIN + score]
-    distance = 0.0 if np.isnan(value) else value - origin
-    square = distance * distance
-    sums[COUNT + score] += 0.0 if np.isnan(value) else 1.0
-    sums[FIRST + score] += distance
-    sums[SECOND + score] += square
-    sums[THIRD + score] += square * distance
-    sums[FOURTH + score] += square * square
+    for value in values[: CHUNK if sums[0] == 0 else 0]:
+        if np.isfinite(value):
+            sums[1] = value
+            break
+    count = first = second = third = fourth = splat(0.0)
+    lanes = as_lanes(values.reshape(CHUNK // WIDTH, WIDTH))
+    for at in range(len(lanes)):
+        is_given = lanes[at] == lanes[at]
+        distance = where(is_given, lanes[at] - sums[1], 0.0)
+        square = distance * distance
+        count, first, second = count + where(is_given, 1.0, 0.0), first + distance, second + square
+        third, fourth = third + square * distance, fourth + square * square
+    for place, part in enumerate((count, splat(0.0), first, second, third, fourth)):
+        sums[place] += total(part)
 
 
-@lean_kernel
-def add_scores(sums: Floats, block: Block, targets: Targets) -> None:
-    """Add each fit's scores to `sums`: (terms, SUMS)."""
-    for row in range(len(block.status)):
+@kernel
+def add_scores(sums: Floats, blocks: tuple[Block, ...], targets: tuple[Targets, ...]) -> None:
+    """Add to each term's `SUMS` one model's scores, or the first of two less the second."""
+    ours, theirs = np.empty((SCORES, CHUNK)), np.empty((SCORES, CHUNK))
+    for start in range(0, len(blocks[0].status), CHUNK):
         for term in range(len(sums)):
-            scores = _scores(block, targets, row, term)
+            _score_chunk(ours, blocks[0], targets[0], term, start)
+            if len(blocks) > 1:
+                _score_chunk(theirs, blocks[-1], targets[-1], term, start)
+                for score in range(SCORES):
+                    for row in range(CHUNK):
+                        ours[score, row] -= theirs[score, row]
             for score in range(SCORES):
-                _add(sums[term], score, scores[score])
-
-
-@lean_kernel
-def add_differences(sums: Floats, blocks: tuple[Block, ...], targets: tuple[Targets, ...]) -> None:
-    """Add the first of two models' scores less the second's, where both have one."""
-    for row in range(len(blocks[0].status)):
-        for term in range(len(sums)):
-            ours = _scores(blocks[0], targets[0], row, term)
-            theirs = _scores(blocks[1], targets[1], row, term)
-            for score in range(SCORES):
-                _add(sums[term], score, ours[score] - theirs[score])
+                _add(sums[term, score], ours[score])
 
 
 class Moments:
     """One score's moments in many rows, from their `sums`. NaN where there are too few values."""
 
     def __init__(self, rows: np.recarray, score: str) -> None:
-        self.count, origin, *self._powers = rows.sums.T[Scores._fields.index(score) :: SCORES]
+        self.count, origin, *self._powers = rows.sums[:, Scores._fields.index(score)].T
         self._mean = (origin * self.count + self._powers[0]) / self.count
 
     def mean(self) -> Estimate:
@@ -132,12 +144,23 @@ class Moments:
         """The mean of values that are all 0 or 1."""
         return self._mean, np.sqrt(self._mean * (1 - self._mean) / self.count)
 
+    def root_mean(self) -> Estimate:
+        return _root(*self.mean())
+
     def variance(self) -> Floats:
         total, squares = self._powers[:2]
         return np.maximum(squares - total**2 / self.count, 0) / (self.count - 1)
 
-    def kurtosis(self) -> Floats:
-        """3 for a normal distribution, and for a constant."""
-        first, second, third, fourth = (power / self.count for power in self._powers)
+    def deviation(self) -> Estimate:
+        """The error allows for kurtosis: estimates of variances are far from normal."""
+        n, variance = self.count, self.variance()
+        first, second, third, fourth = (power / n for power in self._powers)
         central = fourth - 4 * first * third + 6 * first**2 * second - 3 * first**4
-        return np.where(second > first**2, central / (second - first**2) ** 2, 3)
+        kurtosis = np.where(second > first**2, central / (second - first**2) ** 2, 3)
+        return _root(variance, variance * np.sqrt((kurtosis - (n - 3) / (n - 1)) / n))
+
+
+def _root(square: Floats, error: Floats) -> Estimate:
+    """The delta method for a square root."""
+    root = np.sqrt(square)
+    return root, np.where(error == 0, 0, error / (2 * root))

@@ -21,8 +21,7 @@ def null_partners(levels: Ints, nulls: Mapping[int, bool]) -> dict[int, int]:
     """
     if len(set(nulls.values())) < 2:
         return {}
-    cells = np.array(list(nulls))
-    holds = np.array(list(nulls.values()))
+    cells, holds = np.array(list(nulls)), np.array(list(nulls.values()))
     levels = levels[cells]
     design = _groups(levels[:, ~moving_factors(levels, holds)])
     partners = {}
@@ -90,7 +89,7 @@ class SizeAdjustment:
         for place, quantile in self._quantiles.items():
             rank = self._alpha * quantile.count + 1e-9
             error = math.sqrt(rank * (1 - self._alpha))
-            critical = [quantile.at(rank + shift) for shift in (0, -error, error)]
+            critical = quantile.at(rank, rank - error, rank + error)
             self._critical[place] = critical if rank >= 1 else [math.nan]
             for waiting, p in self._waiting.pop(place, ()):
                 self._count(waiting, p)

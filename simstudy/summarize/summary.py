@@ -1,8 +1,6 @@
 """A results folder becomes a summary: every measure, for each cell, model and term."""
 
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from simstudy.numeric.arrays import Ints
 from simstudy.store.arrow import to_arrow
 from simstudy.store.reader import Store, open_store
 from simstudy.summarize.gather import PAIR, Gathered
-from simstudy.summarize.measures import COUNTS, DIFFERENCES, FORMULAS
+from simstudy.summarize.measures import COUNTS, DIFFERENCES, MEASURES
 from simstudy.summarize.scores import Moments
 from simstudy.summarize.tally import TOTALS
 
@@ -22,24 +19,23 @@ from simstudy.summarize.tally import TOTALS
 Columns = dict[str, NDArray]
 
 
-@dataclass(frozen=True)
 class Summary:
-    study: Mapping[str, Any]
-    # Each cell's level of each factor: (cells, factors).
-    levels: Ints
-    # One row for each cell, model and term. `null` is 1 where the null hypothesis is true.
-    rows: Columns
-    # For each of those rows, what histograms and zip plots show; nothing in a huge study.
-    plot_samples: Columns
-    # One row for each cell, pair of models and term: `model` less `versus`.
-    differences: Columns
-    # The criterion of each test that counts a criterion's choices.
-    criteria: Mapping[str, str]
-    # How many fits of each model or test were unusable for each reason.
-    reasons: Mapping[str, Counter[str]]
-    # How many results of models and tests are on disk, and how many the study asks for.
-    done: int
-    wanted: int
+    def __init__(self, folder: Path | str | Store) -> None:
+        store = open_store(folder)
+        self.study = study = store.record
+        with np.errstate(all="ignore"):
+            gathered = Gathered(store)
+            pa.default_memory_pool().release_unused()
+            # One row for each cell, model and term. `null` is 1 where the null hypothesis is true.
+            self.rows = _performance(gathered)
+            # One row for each cell, pair of models and term: `model` less `versus`.
+            self.differences = _differences(gathered)
+        # For each of `rows`, what histograms and zip plots show; nothing in a huge study.
+        parts = gathered.plot_samples or [{}]
+        self.plot_samples = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        self.levels, self.criteria = gathered.levels, gathered.criteria
+        self.reasons, self.done = gathered.reasons, gathered.done
+        self.wanted = sum(cell["replications"] * len(cell["outcomes"]) for cell in study["cells"])
 
     @property
     def measures(self) -> list[str]:
@@ -64,26 +60,6 @@ class Summary:
         }
 
 
-def summarize(folder: Path | str | Store) -> Summary:
-    store = open_store(folder)
-    study, tests = store.record, store.record["condition"].get("tests") or {}
-    criteria = {name: keys["by"] for name, keys in tests.items() if keys and keys.get("by")}
-    codes = {name: {v: code for code, v in enumerate(vs)} for name, vs in study["factors"].items()}
-    levels = np.array(
-        [[codes[name][cell["factors"][name]] for name in codes] for cell in study["cells"]], int
-    )
-    with np.errstate(all="ignore"):
-        gathered = Gathered(store, levels, criteria)
-        pa.default_memory_pool().release_unused()
-        rows, differences = _performance(gathered), _differences(gathered)
-    parts = gathered.plot_samples or [{}]
-    samples = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    wanted = sum(cell["replications"] * len(cell["outcomes"]) for cell in study["cells"])
-    return Summary(
-        study, levels, rows, samples, differences, criteria, gathered.reasons, gathered.done, wanted
-    )
-
-
 def _performance(gathered: Gathered) -> Columns:
     totals = np.array(gathered.totals, TOTALS).view(np.recarray)
     totals.adjusted_rejections[:] = gathered.adjustment.rejections(gathered.places)
@@ -92,13 +68,13 @@ def _performance(gathered: Gathered) -> Columns:
         **{name: totals[name].copy() for name in ("cell", "model", "term", "truth")},
         "replications": usable + totals.not_converged + totals.failed,
         "usable": usable,
-        **_with_errors({name: formula(totals) for name, formula in FORMULAS.items()}),
+        **_with_errors({name: m.formula(totals) for name, m in MEASURES.items() if m.formula}),
         **{name: totals[name].copy() for name in ("null", "boundary", "not_converged", "failed")},
         **{name: Moments(totals, score).count.astype(int) for name, score in COUNTS.items()},
     }
     for name, values in gathered.own.values.items():
         # A user's measure may replace a built-in one, but no label or count.
-        free = f"{name}_" if name in columns and name not in FORMULAS else name
+        free = f"{name}_" if name in columns and name not in MEASURES else name
         columns |= _with_errors({free: np.reshape(values, (-1, 2)).T})
     return columns
 

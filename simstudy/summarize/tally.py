@@ -31,7 +31,7 @@ class Tally:
         self.model, self.terms = model, tuple(truths)
         self._truths, self._limit, self._alpha = truths, limit, float(alpha)
         self.targets = self.targets_of(self.terms)
-        self._sums = np.zeros((len(truths), SUMS))
+        self._sums = np.zeros((len(truths), *SUMS))
         self._statuses = np.zeros(ABSENT + 1, np.int64)
         self._medians = [RunningQuantile(0.5) for _ in truths]
 
@@ -45,7 +45,7 @@ class Tally:
         )
 
     def add(self, block: Block) -> None:
-        add_scores(self._sums, block, self.targets)
+        add_scores(self._sums, (block,), (self.targets,))
         self._statuses += np.bincount(block.status, minlength=ABSENT + 1)
         for median, estimates in zip(self._medians, block.estimate.T, strict=True):
             median.add(estimates)

@@ -9,12 +9,12 @@ from simstudy.report.layout import Layout
 from simstudy.report.misses import miss_findings
 from simstudy.report.study_page import study_page
 from simstudy.report.write import write_outputs
-from simstudy.summarize.summary import summarize
+from simstudy.summarize.summary import Summary
 from tests.support.made_up import outcome, t_tests, write_folder
 
 
 def layout_of(folder, *arguments, **options):
-    return Layout(summarize(write_folder(folder, *arguments, **options)))
+    return Layout(Summary(write_folder(folder, *arguments, **options)))
 
 
 def sentences(found):
@@ -102,4 +102,4 @@ def test_every_output_says_that_means_leave_out_infinite_estimates(tmp_path):
     assert list(report.table("bias").to_frame().n_infinite) == [40]
     assert "but not in means" in report.table("bias").to_latex()
     # The finite estimates are all too low, but the estimator is not.
-    assert miss_findings(Layout(summarize(tmp_path)), "bias") == []
+    assert miss_findings(Layout(Summary(tmp_path)), "bias") == []

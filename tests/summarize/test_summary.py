@@ -8,14 +8,14 @@ from simstudy.store import reader
 from simstudy.study.own import registry
 from simstudy.summarize import quantile
 from simstudy.summarize.size_adjusted import null_partners
-from simstudy.summarize.summary import summarize
+from simstudy.summarize.summary import Summary
 from tests.support.made_up import outcome, t_tests, write_folder
 
 NAN = np.nan
 
 
 def frame(folder):
-    return summarize(folder).to_arrow().to_pandas()
+    return Summary(folder).to_arrow().to_pandas()
 
 
 def only_row(folder, result, truth=0.5, **options):
@@ -63,7 +63,7 @@ def test_monte_carlo_errors_match_the_spread_between_studies(tmp_path):
         estimate = effect + (rng.gamma(4, 1, 600) - 4) / 2
         return {"m": ({"x": effect}, outcome(["x"], estimate, rng.uniform(0.6, 1, (600, 1))))}
 
-    summary = summarize(write_folder(tmp_path, make, {"study": [*range(300)], "effect": [0, 2]}))
+    summary = Summary(write_folder(tmp_path, make, {"study": [*range(300)], "effect": [0, 2]}))
     rows = summary.to_arrow().to_pandas().query("effect == 2")
     measured = [name for name in summary.measures if rows[name].notna().all()]
     assert len(measured) == 13
@@ -73,7 +73,7 @@ def test_monte_carlo_errors_match_the_spread_between_studies(tmp_path):
 
 def test_nothing_usable_gives_missing_measures_and_the_reason(tmp_path):
     row = only_row(tmp_path, outcome(["x"], [9, 9, 9], status=[3, 3, 2]))
-    summary = summarize(tmp_path)
+    summary = Summary(tmp_path)
     assert row[summary.measures].isna().all()
     assert (row.replications, row.usable, row.failed) == (3, 0, 2)
     assert summary.reasons["m"] == {"rank deficient": 2, "no maximum": 1}
@@ -107,10 +107,10 @@ def test_infinite_estimates_count_in_medians_and_rates_but_not_in_means(tmp_path
 
 def test_files_and_blocks_change_no_bit(tmp_path, monkeypatch):
     factors = {"n": [10, 40], "effect": [0.0, 0.5]}
-    whole = summarize(write_folder(tmp_path / "whole", t_tests(300), factors))
-    monkeypatch.setattr(reader, "WINDOW", 64)
+    whole = Summary(write_folder(tmp_path / "whole", t_tests(900), factors))
+    monkeypatch.setattr(reader, "WINDOW", 256)
     monkeypatch.setattr(quantile, "KEPT", 3)
-    pieces = summarize(write_folder(tmp_path / "pieces", t_tests(300), factors, piece=77))
+    pieces = Summary(write_folder(tmp_path / "pieces", t_tests(900), factors, piece=77))
     assert whole.to_arrow().equals(pieces.to_arrow())
     np.testing.assert_equal(whole.differences, pieces.differences)
 
@@ -119,7 +119,7 @@ def test_a_partial_folder_counts_what_is_on_disk(tmp_path):
     def make(n):
         return {"m": ({"x": 1}, outcome(["x"], [1, 2, 3]) if n == 2 else None)}
 
-    summary = summarize(write_folder(tmp_path, make, {"n": [1, 2, 3]}, replications=10))
+    summary = Summary(write_folder(tmp_path, make, {"n": [1, 2, 3]}, replications=10))
     assert list(summary.rows["replications"]) == [0, 3, 0]
     np.testing.assert_equal(summary.rows["mean"], [NAN, 2, NAN])
     assert (summary.done, summary.wanted) == (3, 30)
@@ -134,7 +134,7 @@ def test_a_running_quantile_is_exact_or_missing(share):
         for block in np.split(values, 20):
             running.add(block)
         rank = int(np.isfinite(values).sum() * share)
-        found = running.at(rank)
+        [found] = running.at(rank)
         # Values in rising order defeat the method, which must then say so.
         assert found == np.sort(values)[rank] or (values is rising and np.isnan(found))
 
@@ -183,7 +183,7 @@ def test_differences_pair_the_replications_that_both_models_could_use(tmp_path):
         "a": ({"x": 2}, outcome(["x"], first, status=[3] + [0] * 99)),
         "b": ({"z": 0, "x": 2}, outcome(["z", "x"], np.c_[first * 0, second][:90], 0.8)),
     }
-    [row] = pd.DataFrame(summarize(write_folder(tmp_path, lambda: models)).differences).itertuples()
+    [row] = pd.DataFrame(Summary(write_folder(tmp_path, lambda: models)).differences).itertuples()
     gain = (1.0 * (abs(second) > 1.959964 * 0.8) - (abs(first) > 1.959964))[1:90]
     shift = (second - first)[1:90]
     assert (row.model, row.versus, row.term, row.pairs) == ("b", "a", "x", 89)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -57,11 +56,9 @@ class StudyPlots:
         order = [varied.index(factor) for factor in dict.fromkeys([*first, *factors])]
         return [*order[:1], self.model, *order[1:]]
 
-    def view(
-        self, plot: Plot, rows: Ints, preference: list[int], chosen: Mapping[str, Any] | None = None
-    ) -> Spec | None:
+    def view(self, plot: Plot, rows: Ints, preference: list[int], chosen: Spec) -> Spec | None:
         """Complete what was chosen so that something shows; None if nothing can."""
-        view = dict(chosen or {})
+        view = dict(chosen)
         held = view.pop("held", {})
         for measure in [view["measure"]] if "measure" in view else plot.measures:
             if len(filled := self._filled(plot, rows, measure)):
@@ -126,9 +123,7 @@ class StudyPlots:
                 return self._drawn(plot, rows, view, each)
         return None
 
-    def chosen(
-        self, plot: Plot, measure: str | None, hold: Mapping[str, Any], roles: Mapping[str, Any]
-    ) -> Spec:
+    def chosen(self, plot: Plot, measure: str | None, hold: Mapping, roles: Mapping) -> Spec:
         """The part of a view that a user has named."""
         names = [dimension["name"] for dimension in self.dimensions[:-1]]
         chosen: Spec = {"held": {}}

@@ -2,10 +2,10 @@
 
 from simstudy.report.figure import MUTED, Spec, layer, number
 from simstudy.report.study_plots import parts
-from simstudy.report.study_plots.parts import MEASURE, calculate, expression
+from simstudy.report.study_plots.parts import calculate, expression
 
 
-def curves(split: tuple[str, ...] = (), title: str = f"{MEASURE}.title") -> Spec:
+def curves(split: tuple[str, ...] = (), title: str = "") -> Spec:
     """Lines with bands over a number, or points with bars over names. `split` are shown at once."""
     transform, dashes = parts.values(), {}
     if split:

@@ -108,10 +108,8 @@ def _band(rows: Columns, measure: str) -> tuple[Floats, ...]:
 def _rates(rows: Columns, selects: NDArray) -> dict[str, tuple[Floats, ...]]:
     null, fits = np.where(selects, np.nan, rows["null"]), rows["replications"]
     meanings = {"rejection": True, "selection": selects, "power": null == 0, "type1": null == 1}
-    return {
-        name: with_wilson_band(np.where(applies, rows["power"], np.nan), rows["n_tests"])
-        for name, applies in meanings.items()
-    } | {
+    rates = {name: np.where(applies, rows["power"], np.nan) for name, applies in meanings.items()}
+    return {name: with_wilson_band(rate, rows["n_tests"]) for name, rate in rates.items()} | {
         "coverage": with_wilson_band(rows["coverage"], rows["n_intervals"]),
         "on_boundary": with_wilson_band(rows["boundary"] / fits, fits),
         "unusable": with_wilson_band(1 - rows["usable"] / fits, fits),

@@ -87,9 +87,9 @@ def position(role: str, tight: bool = False) -> Spec:
     return number(f"{role}_position", axis=axis, scale={**EXACT, **ends})
 
 
-def value_axis(title: str = f"{MEASURE}.title") -> Spec:
+def value_axis(title: str = "") -> Spec:
     ends = {"domainMin": expression(f"{MEASURE}.least"), "domainMax": expression(f"{MEASURE}.most")}
-    axis: Spec = {"title": expression(title), "tickCount": 5}
+    axis: Spec = {"title": title or expression(f"{MEASURE}.title"), "tickCount": 5}
     return number("value", axis=axis, scale={"zero": False, **ends})
 
 

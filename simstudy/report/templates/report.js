@@ -79,7 +79,7 @@ function heldDimensions(name) {
 function controls(name) {
   const [plot, view] = [plots[name], state.views[name]];
   const then = (change) => (value) => (change(value), show(name));
-  const offered = plot.measures.filter(hasValues).map((each) => [each, measures[each].title]);
+  const offered = [...new Set(plot.measures)].filter(hasValues).map((each) => [each, measures[each].title]);
   const setMeasure = then((value) => (view.measure = chosen[name].measure = value));
   const menus = offered.length > 1 ? [menu("Measure", "measure", offered, view.measure, setMeasure)] : [];
   const varied = [...dimensions.keys()].filter((d) => d < MODEL || (d === MODEL && state.choice.model === null));
