@@ -1,10 +1,4 @@
-"""Fit one model to a CSV, TSV, Excel, Parquet, SPSS, SAS or Stata file.
-
-  simstudy fit sleep.csv "reaction ~ days + (1 + days | subject)" --show anova,random_tests
-  simstudy fit mood.sav "mood ~ alone + (1 | id)" --scale "~ alone + (1 | id)" --json
-
-The exit code is 0 whenever a result is printed: its status says whether the fit converged.
-"""
+"""The command that fits a user's data."""
 
 import argparse
 import json
@@ -13,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simstudy.cli.line import CommandLine
 from simstudy.errors import InputError, located, unknown
 
 if TYPE_CHECKING:
@@ -86,7 +81,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-resample", action="store_true", help="--condition draws predictors, not the file's")
 
 
-def main(args: argparse.Namespace) -> None:
+def main(line: CommandLine) -> None:
+    """Fit one model to a CSV, TSV, Excel, Parquet, SPSS, SAS or Stata file.
+
+    simstudy fit sleep.csv "reaction ~ days + (1 + days | subject)" --show anova,random_tests
+    simstudy fit mood.sav "mood ~ alone + (1 | id)" --scale "~ alone + (1 | id)" --json
+
+    The exit code is 0 whenever a result is printed: its status says whether the fit converged.
+    """
+    add_arguments(line)
+    args = line.parse()
     shown = [name.replace("-", "_") for names in args.show for name in _names(names)]
     for name in set(shown) - TABLES.keys():
         raise unknown("table", name, TABLES)

@@ -74,7 +74,7 @@ def cheapest(answers: dict[Curve, Answer], question: Question) -> dict[Curve, An
     return kept
 
 
-def describe_answers(study: Study, question: Question, answers: Sequence[Answer]) -> str:
+def describe(study: Study, question: Question, answers: Sequence[Answer]) -> str:
     vary = question.vary
     shown = [name for name, levels in study.factors.items() if name != vary and len(levels) > 1]
     measures = {question.measure: f"fresh {question.measure}"}

@@ -11,6 +11,7 @@ import pandas as pd
 from simstudy.errors import InputError, SimstudyError, located, unknown
 from simstudy.fit.result import STATUSES
 from simstudy.infer.outcome import MEASURES, Outcome
+from simstudy.store.manifest import keys_of
 from simstudy.store.reader import Store, open_store
 from simstudy.study.cells import build_cells
 from simstudy.study.condition.scalars import Level, as_settings, as_text, whole_between
@@ -123,7 +124,7 @@ def _rebuild(store: Store, index: int) -> Cell:
         [cell] = build_cells(
             record["condition"], [stored["factors"]], record["seed"], record["alpha"]
         )
-        if cell.keys != {name: outcome["key"] for name, outcome in stored["outcomes"].items()}:
+        if cell.keys != keys_of(stored):
             changed = "simstudy" if record["numerics"] != NUMERICS else "a method or the pilot data"
             raise InputError(f"{changed} changed since this run, so it cannot be replayed exactly")
     return cell

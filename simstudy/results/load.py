@@ -1,20 +1,24 @@
 """A results folder as data frames, tables and plots."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstudy.errors import SimstudyError
-from simstudy.results.frames import estimates_table, fits_table
-from simstudy.results.stamp import saved_headline
-from simstudy.results.status import describe, replications_done
+from simstudy.infer.outcome import MEASURES, cut
+from simstudy.results.outputs import describe, replications_done, saved_headline
+from simstudy.store.columns import Rows, to_table
+from simstudy.store.files import row_groups
 from simstudy.store.layout import PAGE, SUMMARY
-from simstudy.store.reader import Store, Stored, open_store
+from simstudy.store.reader import Store, open_store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,9 +40,7 @@ class Results:
         self.study: Mapping[str, Any] = store.record
         self.complete: bool = replications_done(store) == store.manifest.counts
         self._status = describe(store)
-        self._summary_file = (
-            (store.folder / SUMMARY).read_bytes() if saved_headline(store) else None
-        )
+        self._summary_file = (store.folder / SUMMARY).read_bytes() if saved_headline(store) else b""
         is_small = sum(file.rows for file in store.catalog.files.values()) <= HELD_ROWS
         self._held = list(store.blocks()) if is_small else None
 
@@ -55,12 +57,13 @@ class Results:
     @cached_property
     def estimates(self) -> "pd.DataFrame":
         """One row for each replication, model and term, with its fit's status."""
-        return estimates_table(self._store.manifest, self._blocks()).to_pandas()
+        return self._frame((rows for _, rows in self._parts()), "term", *MEASURES, "status")
 
     @cached_property
     def fits(self) -> "pd.DataFrame":
         """One row for each replication and model, with the reason for its status."""
-        return fits_table(self._store.manifest, self._blocks()).to_pandas()
+        parts = (_first_term(rows) for name, rows in self._parts() if name == rows.slot.model)
+        return self._frame(parts, "status", "loglik", "reason")
 
     def table(self, name: str = "power", term: str | None = None, model: str | None = None) -> Any:
         """A table of the report, such as `power`, `bias` or `coverage`."""
@@ -76,8 +79,23 @@ class Results:
 
         return Report(self._unchanged())
 
-    def _blocks(self) -> Iterable[tuple[int, dict[str, Stored]]]:
-        return self._unchanged().blocks() if self._held is None else self._held
+    def _parts(self) -> Iterator[tuple[str, Rows]]:
+        """Each unbroken stretch of replications, with the name of its model or test."""
+        for cell, block in self._unchanged().blocks() if self._held is None else self._held:
+            for name, (numbers, outcome) in block.items():
+                slot = self._store.manifest.slots[cell][name]
+                gaps = np.flatnonzero(np.diff(numbers) > 1) + 1
+                for start, stop in pairwise([0, *gaps, len(numbers)]):
+                    yield name, Rows(slot, int(numbers[start]), cut(outcome, start, stop))
+
+    def _frame(self, parts: Iterable[Rows], *columns: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        names = [*self.study["cells"][0]["factors"], "replication", "model", *columns]
+        if not (tables := [to_table(group).select(names) for group in row_groups(parts)]):
+            return pd.DataFrame(columns=names)
+        plain = pa.schema((f.name, getattr(f.type, "value_type", f.type)) for f in tables[0].schema)
+        return pa.concat_tables(tables).cast(plain).to_pandas()
 
     def _unchanged(self) -> Store:
         self._store.catalog.refresh(verify=True)
@@ -87,13 +105,17 @@ class Results:
         return self._store
 
 
+def _first_term(rows: Rows) -> Rows:
+    measures = {name: getattr(rows.outcome, name)[:, :1] for name in MEASURES}
+    return rows._replace(outcome=replace(rows.outcome, terms=rows.outcome.terms[:1], **measures))
+
+
 def load(folder: Path | str) -> Results:
     """Open the results of a run, finished or not. Nothing in the folder is changed.
 
     The path of a `study-numerics-N.json` in the folder opens what an earlier version stored there.
     """
-    store = open_store(folder)
-    results = Results(store)
+    results = Results(open_store(folder))
     if not results.complete:
         warnings.warn(f"these results are partial:\n{results}", stacklevel=2)
     return results

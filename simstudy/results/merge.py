@@ -1,7 +1,6 @@
 """Joining folders that were computed separately."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,9 @@ from simstudy.errors import InputError, located
 from simstudy.store.atomic import write_atomically
 from simstudy.store.catalog import Catalog
 from simstudy.store.layout import INCOMING, MANIFEST
-from simstudy.store.manifest import Manifest
+from simstudy.store.manifest import Manifest, keys_of
 from simstudy.store.reader import Store, open_store
+from simstudy.study.condition.scalars import as_settings
 from simstudy.summarize import limits
 
 
@@ -39,7 +39,7 @@ def _copy(source: Store, target: Catalog) -> None:
 
 def _united(stores: Sequence[Store]) -> Manifest:
     """One study with the cells of all, each at its largest count."""
-    first = stores[0]
+    first, condition = stores[0], stores[0].record["condition"]
     for store in stores[1:]:
         with located(file=store.folder):
             _check_alike(store, first)
@@ -54,49 +54,38 @@ def _united(stores: Sequence[Store]) -> Manifest:
         for cell in store.record["cells"]:
             at = tuple(order[cell["factors"][n]] for n, order in zip(factors, orders, strict=True))
             levels = {name: factors[name][code] for name, code in zip(factors, at, strict=True)}
-            known = cells.setdefault(
-                at, cell | {"factors": levels, "written": len(written) + cell["written"]}
-            )
-            if _keys(known) != _keys(cell):
+            moved = cell | {"factors": levels, "written": len(written) + cell["written"]}
+            known = cells.setdefault(at, moved)
+            if keys_of(known) != keys_of(cell):
                 raise InputError(
                     f"{store.folder}: its data, models or tests differ from "
-                    f"those of the folders before it, at {json.dumps(levels, ensure_ascii=False)}"
+                    f"those of the folders before it, at {as_settings(levels)}"
                 )
             known["replications"] = max(known["replications"], cell["replications"])
         written += store.record["written"]
-    shared = {
-        "factors": factors,
-        "replications": max(store.record["replications"] for store in stores),
-    }
-    return Manifest(
-        {
-            **first.record,
-            **shared,
-            "condition": first.record["condition"] | shared,
-            "written": written,
-            "cells": [cells[at] for at in sorted(cells)],
-        }
-    )
+    shared = {"factors": factors, "replications": max(s.record["replications"] for s in stores)}
+    united = {"written": written, "cells": [cells[at] for at in sorted(cells)]}
+    return Manifest({**first.record, **shared, **united, "condition": condition | shared})
 
 
 def _check_alike(store: Store, first: Store) -> None:
-    def traits(record: Any) -> dict[str, Any]:
-        condition = {key: record["condition"].get(key) for key in ("data", "models", "tests")}
-        settings = {key: record.get(key) for key in ("seed", "alpha", "precision")}
-        return settings | {"factors": sorted(record["factors"])} | condition
-
     if store.record["numerics"] != first.record["numerics"]:
         raise InputError(
             f"these results and those of {first.folder} come from versions of simstudy whose "
             "numbers can differ. Run the older part again, and then merge"
         )
-    theirs, ours = traits(store.record), traits(first.record)
-    for key in ours:
-        if theirs[key] != ours[key]:
-            raise InputError(
-                f"{key}: differs from that of {first.folder}. Only parts of one study can be "
-                "merged: its shards, or runs of other levels or numbers of replications"
-            )
+    theirs, ours = (_shared_keys(each.record) for each in (store, first))
+    if differing := [key for key in ours if theirs[key] != ours[key]]:
+        raise InputError(
+            f"{differing[0]}: differs from that of {first.folder}. Only parts of one study can be "
+            "merged: its shards, or runs of other levels or numbers of replications"
+        )
+
+
+def _shared_keys(record: Mapping[str, Any]) -> dict[str, Any]:
+    keys = ("seed", "alpha", "precision", "data", "models", "tests")
+    values = {key: record.get(key, record["condition"].get(key)) for key in keys}
+    return values | {"factors": sorted(record["factors"])}
 
 
 def _levels(levels: list[Any]) -> list[Any]:
@@ -106,7 +95,3 @@ def _levels(levels: list[Any]) -> list[Any]:
     elif len(kinds) > 1:
         raise InputError(f"the folders give one factor levels of different kinds: {levels}")
     return list(dict.fromkeys(levels if kinds & {str, bool} else sorted(levels)))
-
-
-def _keys(cell: dict[str, Any]) -> dict[str, str]:
-    return {name: outcome["key"] for name, outcome in cell["outcomes"].items()}

@@ -1,21 +1,26 @@
-"""Writing a folder's summary, tables and page."""
+"""A folder's summary, tables and page: writing them, and saying how far the results have come."""
 
+import hashlib
+import json
 import sys
 
+from simstudy.report.words import counted
 from simstudy.results import precision
-from simstudy.results.stamp import save_headline, saved_headline
-from simstudy.store.layout import PAGE, TABLES
+from simstudy.store.atomic import write_atomically
+from simstudy.store.layout import ESTIMATES, PAGE, SET_ASIDE, STAMP, SUMMARY, TABLES
 from simstudy.store.reader import Store
 from simstudy.store.tidy import tidy
 from simstudy.study.own.registry import measures
+from simstudy.summarize import limits
+from simstudy.version import NUMERICS, __version__
 
 
-def report(store: Store) -> Store:
+def write_report(store: Store) -> Store:
     """Tidy what shards and killed runs left, write the outputs, and print their headline."""
     if store.record["precision"] and (counts := precision.final_counts(store)):
         store = store.with_counts(counts)
         store.manifest.write(store.folder)
-    for message in tidy(store.catalog, store.manifest).messages(store.folder):
+    for message in tidy(store.catalog, store.manifest):
         print(message, file=sys.stderr)
     print(finish(store, again=True))
     return store
@@ -29,5 +34,57 @@ def finish(store: Store, *, again: bool = False) -> str:
         from simstudy.report.write import write_outputs
 
         headline = write_outputs(store).headline()
-        save_headline(store, headline)
+        write_atomically(store.folder / STAMP, json.dumps({_fingerprint(store): headline}).encode())
     return f"{headline}\n\nTables: {store.folder / TABLES}\nReport: {store.folder / PAGE}"
+
+
+def saved_headline(store: Store) -> str | None:
+    """None unless the outputs on disk were made from just these results."""
+    try:
+        return json.loads((store.folder / STAMP).read_bytes()).get(_fingerprint(store))
+    except (OSError, ValueError):
+        return None
+
+
+def _fingerprint(store: Store) -> str:
+    folder = store.folder
+    outputs = [folder / SUMMARY, folder / PAGE, *sorted((folder / TABLES).glob("[!.]*"))]
+    parts = [
+        __version__,
+        sorted(name for name, file in store.catalog.files.items() if file.place == ESTIMATES),
+        store.done(),
+        sorted(path.name for path in (folder / limits.FOLDER).glob("[!.]*")),
+        [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in outputs],
+    ]
+    return hashlib.sha256(store.manifest.text + json.dumps(parts).encode()).hexdigest()
+
+
+def replications_done(store: Store) -> list[int]:
+    """For each cell: those of its model or test that has the fewest."""
+    return [min(counts.values()) for counts in store.done()]
+
+
+def describe(store: Store) -> str:
+    """The text of `simstudy status`."""
+    record, counts, done = store.record, store.manifest.counts, replications_done(store)
+    finished = sum(have == wanted for have, wanted in zip(done, counts, strict=True))
+    at_most = "at most " if record["precision"] and done != counts else ""
+    lines = [
+        f"{record['name']}: {'complete' if done == counts else 'partial'}",
+        f"  replications  {sum(done):,} of {at_most}{sum(counts):,} "
+        f"({100 * sum(done) // sum(counts)}%)",
+        f"  cells         {finished:,} of {len(counts):,} finished",
+    ]
+    if aside := len(store.catalog.listed(SET_ASIDE)):
+        lines.append(f"  set aside     {counted(aside, 'file')} in {store.folder / SET_ASIDE}")
+    lines += [f"  damaged       {path}" for path in store.catalog.damaged]
+    stale = "not up to date; `simstudy report` writes it"
+    lines.append(f"  report        {store.folder / PAGE if saved_headline(store) else stale}")
+    if record["numerics"] != NUMERICS:
+        lines.append(
+            f"These results have numerics {record['numerics']}, and this simstudy has {NUMERICS}: "
+            "`simstudy run` would set them aside and compute every replication anew."
+        )
+    elif done != counts:
+        lines.append("If no run is going, the same `simstudy run` command resumes it.")
+    return "\n".join(lines)

@@ -52,14 +52,14 @@ def final_counts(store: Store) -> list[int] | None:
 def worst_error(store: Store, cell: int, count: int) -> float:
     """The largest Monte Carlo error of any power or coverage in the first `count` replications."""
     outcomes, alpha = store.record["cells"][cell]["outcomes"], store.record["alpha"]
+    # By model or test and term: the hits and the trials, of power and of coverage.
     tallies: dict[tuple[str, str], Floats] = {}
     for start in range(0, count, WINDOW):
         for name, (_, found) in store.read(cell, range(start, min(start + WINDOW, count))).items():
-            usable = found.usable
-            for column, term in enumerate(found.terms):
+            measures = (m[found.usable].T for m in (found.p, found.lower, found.upper))
+            for term, p, lower, upper in zip(found.terms, *measures, strict=True):
                 value = outcomes[name]["truths"].get(term, [None])[0]
                 truth = np.nan if value is None else value
-                p, lower, upper = (m[usable, column] for m in (found.p, found.lower, found.upper))
                 judged = ~(np.isnan(lower) | np.isnan(upper) | np.isnan(truth))
                 hits = [(p < alpha).sum(), ((lower <= truth) & (truth <= upper)).sum()]
                 tally = np.array([hits, [(p == p).sum(), judged.sum()]])

@@ -36,17 +36,17 @@ def run(
     cluster returns None.
     """
     study = load_study(condition, settings)
-    store, closing = run_study(study, Progress(quiet=quiet), "make the same call again.", client)
+    store, closing = run_study(study, quiet, "make the same call again.", client)
     if not quiet:
         print(closing)
     return Results(store) if store else None
 
 
 def run_study(
-    study: Study, progress: Progress, how_to_resume: str, client: Any = None
+    study: Study, quiet: bool, how_to_resume: str, client: Any = None
 ) -> tuple[Store | None, str]:
     """Return the results, and the text to close with."""
-    cluster = parse_cluster(study.cluster)
+    cluster, progress = parse_cluster(study.cluster), Progress(quiet=quiet)
     if cluster.dry_run:
         return None, _job_scripts(cluster, study.output.absolute())
     shard, shards = cluster.shard or (1, 1)

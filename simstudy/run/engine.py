@@ -1,20 +1,19 @@
 """Computing what a folder lacks. An engine keeps its workers and timings from call to call."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from simstudy.errors import SimstudyError
 from simstudy.results import precision
 from simstudy.run.cluster import Cluster
-from simstudy.run.failures import FailureNotice
 from simstudy.run.output import Output, manifest_of, prepare
 from simstudy.run.progress import Progress
 from simstudy.run.round import Round
 from simstudy.run.tasks.backlog import Backlog, Paces
+from simstudy.run.tasks.task import Job
 from simstudy.run.tasks.work import Share, everything, missing
 from simstudy.run.workers.dispatch import Workers
-from simstudy.run.workers.pool import Job
 from simstudy.store.catalog import Catalog
 from simstudy.store.reader import Store
 from simstudy.study.spec import Study
@@ -22,7 +21,7 @@ from simstudy.study.spec import Study
 MOST_ROUNDS = 5
 
 
-class Engine:
+class Engine(AbstractContextManager):
     """With `shards` above 1, that many engines work on the folder at once."""
 
     def __init__(
@@ -32,11 +31,7 @@ class Engine:
         self.computed = 0
         self._workers = Workers(cluster, progress, client)
         self._paces = Paces()
-        self._failures = FailureNotice(progress)
         self._catalog: Catalog | None = None
-
-    def __enter__(self) -> "Engine":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._workers.close()
@@ -45,7 +40,7 @@ class Engine:
         """Make the output folder this study's, with `counts` replications in its cells."""
         folder = study.output.absolute()
         if self._catalog is None or self._catalog.folder != folder:
-            prepare(study.output, self.progress)
+            prepare(study.output)
             # Shards would each read all the others' files to check them.
             self._catalog = Catalog(folder, verify=self.shards == 1)
         store = Store(manifest_of(study, counts), self._catalog)
@@ -88,7 +83,7 @@ class Engine:
                 return
             backlog = Backlog(output.study, output.store, work, self._paces)
             with self.progress.counting(sum(len(each.span) for each in work)):
-                self._run(Round(output, backlog, limit_jobs, self._failures))
+                self._run(Round(output, backlog, limit_jobs))
             self.computed += self.progress.done
             limit_jobs = ()
             output.store.catalog.refresh(verify=self.shards == 1)
@@ -98,7 +93,7 @@ class Engine:
     def _run(self, round_: Round) -> None:
         """However the round ends, what was finished is saved."""
         try:
-            self._workers.drive(round_, round_.output.study)
+            self._workers.drive(round_)
         except BaseException:
             self._workers.close()
             with suppress(SimstudyError):

@@ -13,14 +13,14 @@ import cloudpickle
 from simstudy.errors import SimstudyError
 from simstudy.report.words import counted
 from simstudy.results import precision
-from simstudy.results.outputs import report
+from simstudy.results.outputs import write_report
 from simstudy.run.cluster import Cluster
 from simstudy.run.engine import Engine
 from simstudy.run.progress import Progress
 from simstudy.run.stopping import stoppable
+from simstudy.run.tasks.task import Job
 from simstudy.run.tasks.work import Share, deal, everything, missing
 from simstudy.run.workers.batch_system import BatchSystem, new_job_folder, write_private
-from simstudy.run.workers.pool import Job
 from simstudy.store.atomic import write_atomically
 from simstudy.store.reader import Store
 from simstudy.study.own.fingerprint import freeze
@@ -98,7 +98,7 @@ def _run_job(path: str, index: str) -> None:
         if index == SUMMARY:
             for name, function in plan.measures.items():
                 measure(pickle.loads(function), name=name)
-            report(output.store)
+            write_report(output.store)
         else:
             # Outside an array, the index is empty, 0 or "undefined".
             engine.complete(output, *plan.shards[int(index) - 1 if shards > 1 else 0])

@@ -1,6 +1,7 @@
 """The output folder while a study runs in it."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +38,7 @@ class Output:
         """Store the study, and bring the files in line with it."""
         store = self.store
         store.manifest.write(store.folder)
-        for message in tidy(store.catalog, store.manifest, self._restate).messages(store.folder):
+        for message in tidy(store.catalog, store.manifest, self._restate):
             self.progress.say(message)
 
     def is_taken(self) -> bool:
@@ -77,40 +78,33 @@ class Output:
         return replace(old, lower=lower, upper=upper)
 
 
-def prepare(folder: Path, progress: Progress) -> None:
+def prepare(folder: Path) -> None:
     """Make a folder ready for a run, whether it is new or holds earlier results."""
     if any(path.is_file() for path in (folder, *folder.absolute().parents)):
         raise InputError(f"output: {folder} must be a folder, but a file is there")
-    if (folder / MANIFEST).exists():
-        _keep_other_numerics(folder, Manifest.read(folder), progress)
+    earlier = Manifest.read(folder) if (folder / MANIFEST).exists() else None
+    if earlier and (numerics := earlier.record["numerics"]) != NUMERICS:
+        # This version cannot make those results again, so keep the study by which they are read.
+        write_atomically(kept := folder / KEPT_MANIFEST.format(numerics), earlier.text)
+        warnings.warn(
+            f"{folder} holds results of another version of simstudy (numerics {numerics}; this is "
+            f"{NUMERICS}), whose numbers can differ. The two are never mixed, so every replication "
+            f"is computed anew. The earlier results stay in {folder / SET_ASIDE}, and "
+            f"simstudy.load({str(kept)!r}) opens them.",
+            stacklevel=1,
+        )
     with writing(folder):
         (folder / ESTIMATES).mkdir(parents=True, exist_ok=True)
     remove_abandoned_drafts(folder)
 
 
-def _keep_other_numerics(folder: Path, earlier: Manifest, progress: Progress) -> None:
-    """This version cannot make those results again, so keep the study by which they are read."""
-    numerics = earlier.record["numerics"]
-    if numerics != NUMERICS:
-        kept = folder / KEPT_MANIFEST.format(numerics)
-        write_atomically(kept, earlier.text)
-        progress.say(
-            f"{folder} holds results of another version of simstudy (numerics {numerics}; this is "
-            f"{NUMERICS}), whose numbers can differ. The two are never mixed, so every replication "
-            f"is computed anew. The earlier results stay in {folder / SET_ASIDE}, and "
-            f"simstudy.load({str(kept)!r}) opens them."
-        )
-
-
 def manifest_of(study: Study, counts: Sequence[int] | None = None) -> Manifest:
     """A study that runs to a precision starts with the most replications that it may need."""
     most = study.replications if study.precision is None else precision.ceiling(study.precision)
-    manifest = Manifest.of(study.record(), most)
-    if counts:
-        return manifest.with_counts(counts)
+    manifest = Manifest.of(study.record(), counts or [most] * len(study.cells))
     if study.precision and (study.output / MANIFEST).exists():
         # Where an earlier run has found the counts, they hold.
-        earlier = Manifest.read(study.output)
-        if earlier.is_but_for_counts(manifest):
-            return earlier
+        found = Manifest.read(study.output).counts
+        if len(found) == len(study.cells) and manifest.with_counts(found).is_in(study.output):
+            return manifest.with_counts(found)
     return manifest

@@ -1,48 +1,49 @@
 """One round of a run: the jobs that workers are given, and what is done as they come back."""
 
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
 
 from simstudy.errors import SimstudyError
-from simstudy.run.failures import FailureNotice
 from simstudy.run.output import Output
 from simstudy.run.tasks.backlog import Backlog
-from simstudy.run.tasks.task import Rehearsal, Task
-from simstudy.run.workers.pool import Job, Source
+from simstudy.run.tasks.task import FIRST_FITS, Job, Rehearsal, Task
+from simstudy.study.condition.scalars import as_settings
 from simstudy.summarize import limits
 
 # A job that finds large-sample limits takes up to about this long.
 LIMIT_SECONDS = 1.0
 LIMIT_JOBS_IN_A_FILE = 50
 DEATHS_IN_A_ROW = 5
+FAILING_CELLS_LISTED = 5
 
 
-class Round(Source):
-    """A job is a `Task` of replications, or one of `limit_jobs`."""
+class Round:
+    """Makes each job when a worker is ready for it: a `Task`, or one of `limit_jobs`."""
 
-    def __init__(
-        self, output: Output, backlog: Backlog, limit_jobs: Sequence[Job], failures: FailureNotice
-    ) -> None:
-        self.output, self.progress = output, output.progress
-        self._backlog, self._failures = backlog, failures
-        self._limit_jobs = deque(limit_jobs)
+    def __init__(self, output: Output, backlog: Backlog, limit_jobs: Sequence[Job]) -> None:
+        self.output, self.study, self.progress = output, output.study, output.progress
+        self._backlog, self._limit_jobs = backlog, deque(limit_jobs)
         self._limits: list[dict[str, limits.Limit]] = []
         self._announce_limits = len(limit_jobs) > 2
         self._workers, self._deaths = 1, 0
+        # Why first fits were unusable, by cell and model or test; and the warnings given of each.
+        self._reasons: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+        self._warned: Counter[str] = Counter()
 
     def has_jobs(self) -> bool:
         return bool(self._backlog.waiting or self._limit_jobs)
 
     def seconds_left(self) -> float:
+        """Of one core, as far as is known."""
         # The last job for limits is often a small remainder.
         return self._backlog.seconds_left() + LIMIT_SECONDS * max(0, len(self._limit_jobs) - 1)
 
     def rehearsal(self, *, backwards: bool = False) -> Job:
-        study = self.output.study
-        return Rehearsal(self._backlog.examples, study.seed, study.alpha, backwards)
+        return Rehearsal(self._backlog.examples, self.study.seed, self.study.alpha, backwards)
 
     def take(self, workers: int) -> Job | None:
+        """The next job, of a size that suits that many workers."""
         self._workers = workers
         # Limits go out just before the last tasks, which can be cut so that workers end together.
         is_near_end = workers > 1 and 0 < self._backlog.seconds_left() < workers * LIMIT_SECONDS
@@ -57,8 +58,10 @@ class Round(Source):
         self._deaths = 0
         if isinstance(job, Task):
             self._backlog.settle(result)
-            self._failures.note(self.output.store.manifest, result)
-            self.progress.advance(result.replications, self._backlog.seconds_left() / self._workers)
+            for failure in result.failures:
+                self._note_failure(*failure)
+            done = sum(len(work.span) for work, _ in result.done)
+            self.progress.advance(done, self._backlog.seconds_left() / self._workers)
             self.output.receive(result.file)
         else:
             self._limits.append(result)
@@ -66,6 +69,7 @@ class Round(Source):
                 self.save_limits()
 
     def lost(self, job: Job) -> None:
+        """Take back a job whose worker died."""
         self._deaths += 1
         if self._deaths > DEATHS_IN_A_ROW + self._workers:
             raise SimstudyError(
@@ -81,3 +85,15 @@ class Round(Source):
     def save_limits(self) -> None:
         limits.save(self.output.store, self._limits)
         self._limits.clear()
+
+    def _note_failure(self, cell: int, name: str, reason: str) -> None:
+        """Warn when all the first fits of a cell have proved unusable."""
+        reasons = self._reasons[cell, name]
+        reasons[reason or "no reason was given"] += 1
+        count = min(FIRST_FITS, self.output.store.manifest.counts[cell])
+        if reasons.total() == count and self._warned[name] < FAILING_CELLS_LISTED:
+            self._warned[name] += 1
+            where = f"{name} at {as_settings(self.study.cells[cell].factors)}".removesuffix(" at ")
+            [(why, _)], is_last = reasons.most_common(1), self._warned[name] == FAILING_CELLS_LISTED
+            warning = f"Warning: none of the first {count} fits of {where} is usable: {why}."
+            self.progress.say(warning + " Further such cells are not listed." * is_last)

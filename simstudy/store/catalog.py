@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from simstudy.infer.outcome import Outcome, cut, join
+from simstudy.infer.outcome import Outcome
 from simstudy.store.atomic import StorageError
 from simstudy.store.columns import Columns
 from simstudy.store.files import DamagedError, File, Piece, open_file
@@ -83,38 +83,29 @@ class Catalog:
     def read_piece(self, file: File, piece: Piece, span: range) -> Outcome:
         """A row group is held until all its rows were asked for, or newer ones crowd it out."""
         group = self._groups.pop((file, piece.group), None) or file.read_group(piece.group)
-        group.unread -= len(span) * piece.width
+        group.unread -= len(span) * len(piece.terms)
         if group.unread > 0:
             self._groups[file, piece.group] = group
         if len(self._groups) > GROUPS_HELD:
             del self._groups[next(iter(self._groups))]
-        whole = group.outcome(piece.row, len(piece.span), piece.terms)
-        if span == piece.span:
-            return whole
-        return cut(whole, span.start - piece.span.start, span.stop - piece.span.start)
+        row = piece.row + (span.start - piece.span.start) * len(piece.terms)
+        return group.outcome(row, len(span), piece.terms)
 
-    def read(self, slot: Slot, window: range) -> tuple[list[range], Outcome] | None:
+    def read(self, slot: Slot, window: range) -> list[tuple[range, Outcome]]:
         """The slot's replications inside the window, in order and each once."""
-
-        def attempt() -> tuple[list[range], Outcome] | None:
-            sources = list(self._sources(slot, window))
-            if not sources:
-                return None
-            return [span for *_, span in sources], join([self.read_piece(*s) for s in sources])
-
-        return self.steadily(attempt)
+        return self.steadily(lambda: list(self._read(slot, window)))
 
     def release(self) -> None:
         """Free the rows that reading has kept in memory."""
         self._groups.clear()
 
-    def _sources(self, slot: Slot, window: range) -> Iterator[tuple[File, Piece, range]]:
+    def _read(self, slot: Slot, window: range) -> Iterator[tuple[range, Outcome]]:
         copies = self.copies[slot].items()
         found = [(f, p) for f, pieces in copies for p in pieces if overlap(p.span, window)]
         reached = window.start
         for file, piece in sorted(found, key=lambda at: (at[1].span.start, at[0].rank)):
             for span in without(overlap(piece.span, window), [range(reached)]):
-                yield file, piece, span
+                yield span, self.read_piece(file, piece, span)
                 reached = span.stop
 
     def _places(self) -> dict[str, str]:

@@ -18,48 +18,46 @@ from simstudy.store.arrow import present, text_array, to_array
 from simstudy.store.manifest import Slot
 
 NUMBERS = (*MEASURES, "loglik")
-Codes = NDArray[np.int32]
 
 
 class Rows(NamedTuple):
-    """A slot's results for the replications from `start` on."""
+    """A slot's results for the replications from `start` on: a row for each of them and term."""
 
     slot: Slot
     start: int
     outcome: Outcome
 
     @property
-    def width(self) -> int:
-        """Rows for each replication. A fit without terms keeps one, for its status."""
-        return max(1, len(self.outcome.terms))
+    def span(self) -> range:
+        return range(self.start, self.start + len(self.outcome.status))
 
     @property
     def size(self) -> int:
-        return len(self.outcome.status) * self.width
+        return self.outcome.estimate.size
 
 
 def to_table(parts: Sequence[Rows]) -> pa.Table:
-    """One row for each replication and term. Text is dictionary-encoded, and NaN is null."""
-    sizes = [part.size for part in parts]
+    """Text is dictionary-encoded, and NaN is null."""
+    sizes, outcomes = [part.size for part in parts], [part.outcome for part in parts]
     cells = [json.loads(part.slot.factors) for part in parts]
-    columns = {name: _repeated([cell[name] for cell in cells], sizes) for name in cells[0]}
     terms, reasons = _Dictionary(), _Dictionary()
-    replication, term, status, reason, loglik = [], [], [], [], []
-    for part in parts:
-        outcome, width, count = part.outcome, part.width, len(part.outcome.status)
-        replication.append(np.arange(part.start, part.start + count).repeat(width))
-        term.append(np.tile(terms.codes(outcome.terms or [""]), count))
-        status.append(outcome.status.repeat(width))
-        reason.append(reasons.codes(outcome.reasons)[outcome.reason].repeat(width))
-        loglik.append(outcome.loglik.repeat(width))
-    columns["replication"] = to_array(_chained(replication))
-    columns["model"] = _repeated([part.slot.model for part in parts], sizes)
-    columns["term"] = _text(_chained(term), terms)
-    for name in MEASURES:
-        columns[name] = _nullable(_chained([_measure(part, name) for part in parts]))
-    columns["status"] = _text(_chained(status), STATUSES)
-    columns["reason"] = _text(_chained(reason), reasons)
-    columns["loglik"] = _nullable(_chained(loglik))
+
+    def on_each_term(values: Iterable[NDArray]) -> NDArray:
+        return _chained([v.repeat(len(o.terms)) for v, o in zip(values, outcomes, strict=True)])
+
+    replication = on_each_term(np.arange(part.start, part.span.stop) for part in parts)
+    term = _chained([np.tile(terms.codes(o.terms), len(o.status)) for o in outcomes])
+    reason = on_each_term(reasons.codes(o.reasons)[o.reason] for o in outcomes)
+    columns = {
+        **{name: _repeated([cell[name] for cell in cells], sizes) for name in cells[0]},
+        "replication": to_array(replication),
+        "model": _repeated([part.slot.model for part in parts], sizes),
+        "term": _text(term, terms),
+        **{m: _nullable(_chained([getattr(o, m).ravel() for o in outcomes])) for m in MEASURES},
+        "status": _text(on_each_term(o.status for o in outcomes), STATUSES),
+        "reason": _text(reason, reasons),
+        "loglik": _nullable(on_each_term(o.loglik for o in outcomes)),
+    }
     schema = pa.schema(pa.field(name, c.type, name in NUMBERS) for name, c in columns.items())
     return pa.Table.from_arrays(list(columns.values()), schema=schema)
 
@@ -79,31 +77,18 @@ class Columns:
         self.reasons = tuple(arrays["reason"].dictionary.to_pylist())
 
     def outcome(self, row: int, count: int, terms: tuple[str, ...]) -> Outcome:
-        width = max(1, len(terms))
-        rows, fits = slice(row, row + count * width), slice(row, row + count * width, width)
-        measures = {
-            name: self.numbers[name][rows].reshape(count, width)[:, : len(terms)]
-            for name in MEASURES
-        }
-        return Outcome(
-            terms=terms,
-            status=self.status[fits],
-            loglik=self.numbers["loglik"][fits],
-            reason=self.reason[fits],
-            reasons=self.reasons,
-            **measures,
+        rows = slice(row, row + count * len(terms))
+        fits = slice(rows.start, rows.stop, len(terms))
+        estimate, se, df, lower, upper, p = (
+            self.numbers[name][rows].reshape(count, -1) for name in MEASURES
         )
+        ending = self.status[fits], self.numbers["loglik"][fits], self.reason[fits], self.reasons
+        return Outcome(terms, estimate, se, df, lower, upper, p, *ending)
 
 
 class _Dictionary(dict[str, int]):
-    def codes(self, texts: Iterable[str]) -> Codes:
+    def codes(self, texts: Iterable[str]) -> NDArray[np.int32]:
         return np.array([self.setdefault(text, len(self)) for text in texts], np.int32)
-
-
-def _measure(part: Rows, name: str) -> Floats:
-    if not part.outcome.terms:
-        return np.full(part.size, np.nan)
-    return getattr(part.outcome, name).ravel()
 
 
 def _chained(arrays: list[NDArray]) -> NDArray:

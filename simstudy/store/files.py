@@ -42,10 +42,6 @@ class Piece(NamedTuple):
     group: int
     row: int
 
-    @property
-    def width(self) -> int:
-        return max(1, len(self.terms))
-
 
 @dataclass(eq=False)
 class File:
@@ -68,7 +64,7 @@ class File:
 
     @property
     def rows(self) -> int:
-        return sum(len(piece.span) * piece.width for piece in self.pieces)
+        return sum(len(piece.span) * len(piece.terms) for piece in self.pieces)
 
     def verify(self) -> None:
         if not self.path.stem.endswith(_checksum(self.path)):
@@ -112,8 +108,7 @@ def write_file(folder: Path, parts: Iterable[Rows], generation: int = 0) -> File
                     writer = stack.enter_context(_writer(sink, table.schema))
                 writer.write_table(table)
                 for part in members:
-                    span = range(part.start, part.start + len(part.outcome.status))
-                    pieces.append(Piece(part.slot, span, part.outcome.terms, group, row))
+                    pieces.append(Piece(part.slot, part.span, part.outcome.terms, group, row))
                     row += part.size
             writer.add_key_value_metadata({"simstudy": _index(pieces)})
         return File(draft.replace(folder / f"{stem}-{_checksum(draft)}.parquet"), pieces)
@@ -128,8 +123,8 @@ def row_groups(parts: Iterable[Rows]) -> Iterator[list[Rows]]:
     members: list[Rows] = []
     size = 0
     for part in parts:
-        step = max(1, GROUP_ROWS // part.width)
-        for at in range(0, len(part.outcome.status), step):
+        step = max(1, GROUP_ROWS // len(part.outcome.terms))
+        for at in range(0, len(part.span), step):
             member = Rows(part.slot, part.start + at, cut(part.outcome, at, at + step))
             if members and size + member.size > GROUP_ROWS:
                 yield members

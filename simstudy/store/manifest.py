@@ -34,9 +34,8 @@ class Manifest:
     record: Mapping[str, Any]
 
     @classmethod
-    def of(cls, record: Mapping[str, Any], replications: int) -> "Manifest":
-        stamped = cls({"format": FORMAT, "versions": _versions(), **record})
-        return stamped.with_counts([replications] * len(record["cells"]))
+    def of(cls, record: Mapping[str, Any], counts: Sequence[int]) -> "Manifest":
+        return cls({"format": FORMAT, "versions": _versions(), **record}).with_counts(counts)
 
     @classmethod
     def read(cls, folder: Path, name: str = MANIFEST) -> "Manifest":
@@ -74,10 +73,6 @@ class Manifest:
         pairs = zip(self.record["cells"], counts, strict=True)
         return Manifest({**self.record, "cells": [{**c, "replications": n} for c, n in pairs]})
 
-    def is_but_for_counts(self, other: "Manifest") -> bool:
-        same_size = len(self.counts) == len(other.counts)
-        return same_size and self.with_counts(other.counts).text == other.text
-
     @cached_property
     def text(self) -> bytes:
         return json.dumps(self.record, ensure_ascii=False).encode()
@@ -92,23 +87,19 @@ class Manifest:
         """For each cell, by the name of the model or test."""
         alpha, slots = self.record["alpha"], []
         for cell in self.record["cells"]:
-            factors = json.dumps(cell["factors"])
-            slots.append(
-                {
-                    name: Slot(outcome["key"], outcome["model"], factors, alpha)
-                    for name, outcome in cell["outcomes"].items()
-                }
-            )
+            factors, outcomes = json.dumps(cell["factors"]), cell["outcomes"].items()
+            slots.append({name: Slot(o["key"], o["model"], factors, alpha) for name, o in outcomes})
         return slots
 
     @cached_property
     def places(self) -> dict[Slot, tuple[int, str]]:
         """The cell and the name of each slot."""
-        return {
-            slot: (cell, name)
-            for cell, slots in enumerate(self.slots)
-            for name, slot in slots.items()
-        }
+        return {slot: (at, name) for at, own in enumerate(self.slots) for name, slot in own.items()}
+
+
+def keys_of(cell: Mapping[str, Any]) -> dict[str, str]:
+    """A recorded cell's key for each model and test."""
+    return {name: outcome["key"] for name, outcome in cell["outcomes"].items()}
 
 
 @cache

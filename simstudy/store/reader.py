@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.infer.outcome import Outcome
+from simstudy.infer.outcome import Outcome, join
 from simstudy.numeric.arrays import Ints
 from simstudy.store.catalog import Catalog
 from simstudy.store.layout import KEPT_MANIFEST
@@ -69,9 +69,8 @@ class Store:
         block = {}
         for name, slot in self.manifest.slots[cell].items():
             if found := self.catalog.read(slot, window):
-                spans, outcome = found
-                numbers = np.concatenate([np.arange(span.start, span.stop) for span in spans])
-                block[name] = Stored(numbers, outcome)
+                numbers = np.concatenate([np.arange(span.start, span.stop) for span, _ in found])
+                block[name] = Stored(numbers, join([outcome for _, outcome in found]))
         return block
 
 

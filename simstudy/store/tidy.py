@@ -7,9 +7,8 @@ lowest-ranked copy of a row is never removed but for a lower one, and no row is 
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,30 +28,6 @@ ABANDONED_AFTER = 3600.0
 Restate = Callable[[int, str, Outcome], Outcome]
 
 
-@dataclass
-class Changes:
-    """What users are told. The counts are of replications of one model or test."""
-
-    set_aside: Counter[str] = field(default_factory=Counter)
-    taken_back: int = 0
-    restated: int = 0
-    damaged: list[Path] = field(default_factory=list)
-
-    def messages(self, folder: Path) -> list[str]:
-        said = [f"Moved the damaged file {path} to {folder / DAMAGED}." for path in self.damaged]
-        if self.set_aside:
-            said.append(
-                f"Set aside {self.set_aside.total():,} results of {', '.join(self.set_aside)} that "
-                f"are outdated or no longer part of the study. They stay in {folder / SET_ASIDE}, "
-                "and come back if the change is undone."
-            )
-        if self.taken_back:
-            said.append(f"Took back {self.taken_back:,} results that had been set aside.")
-        if self.restated:
-            said.append(f"Restated the intervals of {self.restated:,} results at the new alpha.")
-        return said
-
-
 class Part(NamedTuple):
     """Replications of a stored piece, and the slot under which they are to be kept."""
 
@@ -62,22 +37,22 @@ class Part(NamedTuple):
     slot: Slot
 
 
-def tidy(catalog: Catalog, manifest: Manifest, restate: Restate | None = None) -> Changes:
-    """Without `restate`, rows of another alpha are left aside."""
-    changes = Changes()
+def tidy(catalog: Catalog, manifest: Manifest, restate: Restate | None = None) -> list[str]:
+    """Return what users are to be told. Without `restate`, rows of another alpha are left aside."""
+    tidier = _Tidier(catalog, manifest, restate)
     for _ in range(PASSES):
         catalog.refresh()
-        if not catalog.steadily(lambda: _Pass(catalog, manifest, restate, changes).run()):
+        if not catalog.steadily(tidier.sweep):
             break
     catalog.release()
-    return changes
+    return list(tidier.messages())
 
 
 def compact(catalog: Catalog, manifest: Manifest, files: Iterable[File]) -> list[File]:
     """Join tidy files into few. The new ones are left in `incoming/`."""
     parts = [Part(file, piece, piece.span, piece.slot) for file in files for piece in file.pieces]
     parts.sort(key=lambda part: (manifest.places[part.slot], part.span.start))
-    joined = _write(catalog, parts, lambda part: _read(catalog, part))
+    joined = _write(catalog, parts, lambda p: catalog.read_piece(p.file, p.piece, p.span))
     for file in {part.file for part in parts}:
         _remove(catalog, file)
     return joined
@@ -91,36 +66,48 @@ def remove_abandoned_drafts(folder: Path) -> None:
                 draft.unlink()
 
 
-class _Pass:
-    """One look at every file, from the lowest rank up."""
+class _Tidier:
+    def __init__(self, catalog: Catalog, manifest: Manifest, restate: Restate | None) -> None:
+        self.catalog, self.manifest, self.restate = catalog, manifest, restate
+        # What users are told. The counts are of replications of one model or test.
+        self.set_aside: Counter[str] = Counter()
+        self.taken_back = self.restated = 0
+        self.damaged: list[Path] = []
 
-    def __init__(
-        self, catalog: Catalog, manifest: Manifest, restate: Restate | None, changes: Changes
-    ) -> None:
-        self.catalog, self.manifest = catalog, manifest
-        self.restate, self.changes = restate, changes
+    def sweep(self) -> bool:
+        """Look at every file, from the lowest rank up, and say whether anything changed."""
+        while self.catalog.damaged:
+            self.damaged.append(self.catalog.damaged.pop())
+            _move(self.damaged[-1], self.catalog.folder / DAMAGED)
         # The replications of the files so far, which later files need not keep.
         self.seen: dict[Slot, list[range]] = defaultdict(list)
         # What the study wants and no file holds, by key and then by slot.
         self.lacking: dict[str, dict[Slot, list[range]]] = defaultdict(dict)
-        for slot in manifest.places:
-            if gaps := without(self._wanted(slot), catalog.covered(slot)):
+        for slot in self.manifest.places:
+            if gaps := without(self._wanted(slot), self.catalog.covered(slot)):
                 self.lacking[slot.key][slot] = gaps
-
-    def run(self) -> bool:
-        """Say whether anything changed."""
-        for path in self.catalog.damaged:
-            _move(path, self.catalog.folder / DAMAGED)
-            self.changes.damaged.append(path)
-        self.catalog.damaged = []
         before = {file: file.place for file in self.catalog.files.values()}
-        arriving = []
-        for file in sorted(before, key=lambda file: file.rank):
-            arriving += self._sort_out(file)
+        ranked = sorted(before, key=lambda file: file.rank)
+        arriving = [holder for file in ranked for holder in self._sort_out(file)]
         # Last, so that even a reader who looks now finds no row twice.
         for file in arriving:
             self._put(file, ESTIMATES)
         return before != {file: file.place for file in self.catalog.files.values()}
+
+    def messages(self) -> Iterator[str]:
+        folder = self.catalog.folder
+        for path in self.damaged:
+            yield f"Moved the damaged file {path} to {folder / DAMAGED}."
+        if self.set_aside:
+            yield (
+                f"Set aside {self.set_aside.total():,} results of {', '.join(self.set_aside)} that "
+                f"are outdated or no longer part of the study. They stay in {folder / SET_ASIDE}, "
+                "and come back if the change is undone."
+            )
+        if self.taken_back:
+            yield f"Took back {self.taken_back:,} results that had been set aside."
+        if self.restated:
+            yield f"Restated the intervals of {self.restated:,} results at the new alpha."
 
     def _wanted(self, slot: Slot) -> range:
         place = self.manifest.places.get(slot)
@@ -139,10 +126,10 @@ class _Pass:
                 aside += [Part(file, piece, left, slot) for left in rest]
             self.seen[slot] = union([*self.seen[slot], piece.span])
         if file.place == SET_ASIDE:
-            self.changes.taken_back += sum(len(part.span) for part in kept + lent)
+            self.taken_back += sum(len(part.span) for part in kept + lent)
         else:
             for part in aside:
-                self.changes.set_aside[part.slot.model] += len(part.span)
+                self.set_aside[part.slot.model] += len(part.span)
         size = sum(len(piece.span) for piece in file.pieces)
         arriving = _write(self.catalog, lent, self._relabelled)
         if sum(len(part.span) for part in kept) == size:
@@ -170,19 +157,15 @@ class _Pass:
         return loans
 
     def _relabelled(self, part: Part) -> Outcome:
-        outcome = _read(self.catalog, part)
+        outcome = self.catalog.read_piece(part.file, part.piece, part.span)
         if self.restate and part.slot.alpha != part.piece.slot.alpha:
-            self.changes.restated += len(part.span)
+            self.restated += len(part.span)
             return self.restate(*self.manifest.places[part.slot], outcome)
         return outcome
 
     def _put(self, file: File, place: str) -> None:
         if file.place != place:
             file.path = _move(file.path, self.catalog.folder / place)
-
-
-def _read(catalog: Catalog, part: Part) -> Outcome:
-    return catalog.read_piece(part.file, part.piece, part.span)
 
 
 def _write(catalog: Catalog, parts: list[Part], read: Callable[[Part], Outcome]) -> list[File]:
@@ -192,7 +175,7 @@ def _write(catalog: Catalog, parts: list[Part], read: Callable[[Part], Outcome])
     size = 0
     for part in parts:
         batches[size // FILE_ROWS].append(part)
-        size += len(part.span) * part.piece.width
+        size += len(part.span) * len(part.piece.terms)
     written = []
     for batch in batches.values():
         # Read first: a source that has moved is not a failure to write.

@@ -16,7 +16,7 @@ from simstudy.study.condition import files
 from simstudy.study.condition.compose import compose_config
 from simstudy.study.condition.factors import combinations, parse_factors
 from simstudy.study.condition.overrides import Overrides, apply_override, parse_overrides
-from simstudy.study.condition.references import References, mentioned
+from simstudy.study.condition.references import References, has_own_methods, mentioned
 from simstudy.study.condition.scalars import as_text, fraction_below, whole_between
 from simstudy.study.condition.yaml_text import plain
 from simstudy.study.spec import MAX_REPLICATIONS, Study
@@ -113,7 +113,7 @@ def _note_unused(condition: Mapping[str, Any]) -> None:
     """A misspelt factor in a file that builds on another is otherwise a valid new one."""
     keys = [condition["data"], condition["models"], condition["tests"]]
     # A user's own function takes factors by the names of its parameters.
-    if not mentioned(["generator", "fitter"], keys):
+    if not has_own_methods(condition):
         for name in sorted(condition["factors"].keys() - mentioned(condition["factors"], keys)):
             message = f"nothing uses the factor '{name}', so it changes no result"
             warnings.warn(message, stacklevel=3)

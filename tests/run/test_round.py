@@ -5,7 +5,6 @@ import pytest
 from simstudy.errors import SimstudyError
 from simstudy.run.cluster import Cluster
 from simstudy.run.engine import Engine
-from simstudy.run.failures import FailureNotice
 from simstudy.run.progress import Progress
 from simstudy.run.round import Round
 from simstudy.run.tasks.backlog import Backlog, Paces
@@ -20,11 +19,10 @@ from tests.support.runs import CONDITION, assert_same_results
 @pytest.fixture
 def source(tmp_path):
     study = load_study(CONDITION, {"output": tmp_path, "limits": True})
-    progress = Progress(quiet=True)
-    output = Engine(Cluster(), progress).open(study)
+    output = Engine(Cluster(), Progress(quiet=True)).open(study)
     work = missing(output.store, everything(output.store.manifest.counts))
     backlog = Backlog(study, output.store, work, Paces())
-    return Round(output, backlog, large_draws.missing(output.store, study), FailureNotice(progress))
+    return Round(output, backlog, large_draws.missing(output.store, study))
 
 
 @pytest.mark.parametrize("workers", [1, 3])

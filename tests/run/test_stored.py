@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -30,6 +31,7 @@ def test_it_opens(folder):
     assert summary["mean"].to_dict() == pytest.approx(means.to_dict(), rel=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*another version of simstudy")
 def test_it_resumes(run, folder, fitted):
     is_current = simstudy.load(folder).study["numerics"] == NUMERICS
     old = {path.name for path in (folder / "estimates").iterdir()}
@@ -52,11 +54,14 @@ def test_commands_leave_its_numbers_as_they_are(folder, tmp_path, capsys, comman
     assert read_directly(target).equals(read_directly(STORED / "results"))
 
 
-def test_a_run_by_other_numerics_says_why_and_the_earlier_results_still_open(run, folder, capsys):
+def test_a_run_by_other_numerics_says_why_and_the_earlier_results_still_open(run, folder):
     before = simstudy.load(folder)
     expected = before.summary, before.estimates, before.fits
-    assert run(condition=STORED / "condition.yaml", replications=5).study["numerics"] == NUMERICS
-    said, kept = capsys.readouterr().err, folder / "study-numerics-1.json"
+    assert "`simstudy run` would set them aside" in repr(before)
+    with pytest.warns(UserWarning) as caught:
+        results = run(condition=STORED / "condition.yaml", replications=5, quiet=True)
+    assert results.study["numerics"] == NUMERICS
+    said, kept = str(caught[0].message), folder / "study-numerics-1.json"
     assert f"another version of simstudy (numerics 1; this is {NUMERICS})" in said
     assert f"simstudy.load({str(kept)!r})" in said
     assert main(["report", str(kept)]) == 2
@@ -67,9 +72,8 @@ def test_a_run_by_other_numerics_says_why_and_the_earlier_results_still_open(run
         assert all(map(pd.DataFrame.equals, found, expected))
     direct = pd.read_parquet(STORED / "results" / "estimates")
     assert pd.read_parquet(folder / "set-aside").equals(direct)
-    capsys.readouterr()
-    run(condition=STORED / "condition.yaml", replications=5)
-    assert "another version" not in capsys.readouterr().err
+    with warnings.catch_warnings(action="error"):
+        run(condition=STORED / "condition.yaml", replications=5)
 
 
 def test_it_is_not_merged_with_results_of_other_numerics(run, folder, tmp_path, capsys):

@@ -65,12 +65,12 @@ def test_other_readers_see_plain_types_and_nulls(tmp_path):
 def test_terms_may_differ_between_batches(tmp_path):
     study = manifest([({}, 0)], 3)
     study.write(tmp_path)
-    batches = enumerate([(), ("b",), ("a", "b")])
+    batches = enumerate([("b",), ("b",), ("a", "b")])
     slot = study.slots[0]["m"]
     write_file(tmp_path / INCOMING, [Rows(slot, n, outcome(0, [n], terms)) for n, terms in batches])
     found = open_store(tmp_path).read(0, range(3))["m"].outcome
     assert found.terms == ("b", "a")
-    np.testing.assert_array_equal(found.estimate, [[np.nan, np.nan], [1, np.nan], [2.1, 2]])
+    np.testing.assert_array_equal(found.estimate, [[0, np.nan], [1, np.nan], [2.1, 2]])
     assert found.status.tolist() == [0, 1, 2]
 
 

@@ -36,7 +36,7 @@ def test_overlaps_are_removed_and_then_nothing_moves(folder):
     tidy(Catalog(folder), STUDY)
     assert_holds_exactly(folder, STUDY)
     before = sorted(folder.rglob("*"))
-    assert not tidy(Catalog(folder), STUDY).messages(folder)
+    assert not tidy(Catalog(folder), STUDY)
     assert sorted(folder.rglob("*")) == before
 
 
@@ -48,19 +48,19 @@ def test_an_edit_and_its_undoing_lose_and_repeat_nothing(folder, edit):
 
 
 def test_outdated_rows_are_set_aside_and_taken_back(folder):
-    changes = tidy(Catalog(folder), manifest([CELLS[0], ({"n": 20}, 3)], 30))
-    assert changes.set_aside == {"m": 30}
+    [said] = tidy(Catalog(folder), manifest([CELLS[0], ({"n": 20}, 3)], 30))
+    assert said.startswith("Set aside 30 results of m that")
     assert set(pd.read_parquet(folder / "estimates").n) == {10}
     assert len(pd.read_parquet(folder / "set-aside")) == 60
-    assert tidy(Catalog(folder), STUDY).taken_back == 30
+    assert tidy(Catalog(folder), STUDY) == ["Took back 30 results that had been set aside."]
 
 
 def test_another_alpha_is_restated_and_never_just_relabelled(folder):
     study = manifest(CELLS, 30, alpha=0.1)
     tidy(Catalog(folder), study)
     assert not Catalog(folder).listed("estimates")
-    changes = tidy(Catalog(folder), study, lambda cell, name, old: replace(old, lower=old.se))
-    assert changes.restated == 60
+    said = tidy(Catalog(folder), study, lambda cell, name, old: replace(old, lower=old.se))
+    assert "Restated the intervals of 60 results at the new alpha." in said
     assert_holds_exactly(folder, study)
     frame = pd.read_parquet(folder / "estimates")
     assert frame.lower.equals(frame.se)
@@ -69,7 +69,7 @@ def test_another_alpha_is_restated_and_never_just_relabelled(folder):
 def test_damaged_and_foreign_files_are_moved_and_kept(folder):
     tidy(catalog := Catalog(folder), STUDY)
     (folder / "estimates" / "other.parquet").write_bytes(b"PAR1")
-    assert len(tidy(catalog, STUDY).damaged) == 1
+    assert [said[:22] for said in tidy(catalog, STUDY)] == ["Moved the damaged file"]
     assert (folder / "damaged" / "other.parquet").read_bytes() == b"PAR1"
     assert_holds_exactly(folder, STUDY)
 

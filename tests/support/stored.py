@@ -8,6 +8,7 @@ from simstudy.store.columns import Rows
 from simstudy.store.files import write_file
 from simstudy.store.layout import INCOMING
 from simstudy.store.manifest import Manifest
+from simstudy.version import NUMERICS
 
 
 def manifest(cells, count, alpha=0.05):
@@ -16,7 +17,16 @@ def manifest(cells, count, alpha=0.05):
         {"factors": factors, "outcomes": {"m": {"model": "m", "key": str(key), "truths": {}}}}
         for factors, key in cells
     ]
-    return Manifest.of({"alpha": alpha, "cells": records}, count)
+    return Manifest.of(
+        {
+            "name": "made up",
+            "numerics": NUMERICS,
+            "precision": None,
+            "alpha": alpha,
+            "cells": records,
+        },
+        [count] * len(cells),
+    )
 
 
 def outcome(key, span, terms=("a", "b")):

@@ -20,7 +20,7 @@ FIRST, SHORTEST, USUAL, LONGEST = 0.05, 0.1, 1.0, 30.0
 TASKS_AIMED_AT = 1000
 SECONDS_FOR_EACH_WORKER = 0.03
 # A task that was misjudged stops at this multiple of its time.
-GRACE = 1.5
+GRACE = 1.75
 # The replications that fill a task while their pace is not known.
 TRIAL_REPLICATIONS = 8
 MOST_ORDERS = 1000
@@ -37,7 +37,8 @@ class Paces:
     def learn(self, kind: int, seconds: float, load: float) -> None:
         # Cells grow costlier and machines busier, so old measurements fade.
         old_seconds, old_load = self._measured.get(kind, (0.0, 0.0))
-        seconds, load = self._measured[kind] = seconds + 0.7 * old_seconds, load + 0.7 * old_load
+        kept = 0.7 ** (seconds / USUAL)
+        seconds, load = self._measured[kind] = seconds + kept * old_seconds, load + kept * old_load
         self.known[kind] = seconds / load
 
 
@@ -88,17 +89,12 @@ class Backlog:
     def settle(self, receipt: Receipt) -> None:
         """Take back what a task left, and learn from what it did."""
         self.put_back(receipt.left)
-        timed_seconds: dict[int, float] = defaultdict(float)
-        timed_loads: dict[int, float] = defaultdict(float)
         for work, seconds in receipt.done:
             kind, load = self._kind(work), self._load(work)
             self._loads[kind] -= load
             if seconds:
-                timed_seconds[kind] += seconds
-                timed_loads[kind] += load
-        for kind, seconds in timed_seconds.items():
-            self.paces.learn(kind, seconds, timed_loads[kind])
-            self._spent += seconds
+                self.paces.learn(kind, seconds, load)
+                self._spent += seconds
 
     def put_back(self, work: Sequence[Work]) -> None:
         """At the front, joined to what follows it."""

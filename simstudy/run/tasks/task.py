@@ -1,12 +1,12 @@
 """What a worker does: replicate for a while, write one file, and hand back the rest."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from math import inf
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -21,8 +21,12 @@ from simstudy.store.manifest import Slot
 from simstudy.study.replicate import replicate
 from simstudy.study.spec import Cell
 
+Job = Callable[[], Any]
+
 # Users are warned of a cell in which all of this many first fits fail.
 FIRST_FITS = 8
+# A task leaves this share of its time unused, since ever smaller batches would have to fill it.
+UNUSED = 0.15
 # This process's seconds for each unit of weight, by kind of work. A kind is entered when its
 # kernels are loaded, and is infinitely slow until it has been timed.
 _paces: dict[int, float] = {}
@@ -47,10 +51,6 @@ class Receipt:
     left: list[Work] = field(default_factory=list)
     # The cell, the model or test, and the reason, for each of the first fits that is unusable.
     failures: list[tuple[int, str, str]] = field(default_factory=list)
-
-    @property
-    def replications(self) -> int:
-        return sum(len(work.span) for work, _ in self.done)
 
 
 @dataclass
@@ -83,27 +83,26 @@ class Task:
         deadline, room = time.perf_counter() + self.seconds, FILE_ROWS
         for rest, cell, slots, kind in self.orders:
             width = rows_stored(cell, rest.names)
-            while rest.span and (not receipt.done or (room > 0 and time.perf_counter() < deadline)):
+            while rest.span:
                 began = time.perf_counter()
+                if receipt.done and (room <= 0 or deadline - began < UNUSED * self.seconds):
+                    receipt.left.append(rest)
+                    break
                 affordable = int((deadline - began) / (_paces.get(kind, inf) * weight(cell)))
                 work, rest = rest.split(max(1, min(affordable, GROUP_ROWS // width)))
                 outcomes = replicate(cell, work.names, self.seed, self.alpha, work.span)
                 stop_if_asked()
                 for name in work.names:
                     yield Rows(slots[name], work.span.start, outcomes[name])
-                    reasons = _first_failures(outcomes[name], work.span.start)
-                    receipt.failures += [(work.cell, name, why) for why in reasons]
+                    receipt.failures += _first_failures(work, name, outcomes[name])
                 room -= width * len(work.span)
                 seconds = time.perf_counter() - began
+                receipt.done.append((work, seconds if kind in _paces else None))
                 if kind in _paces:
-                    receipt.done.append((work, seconds))
                     _paces[kind] = seconds / (len(work.span) * weight(cell))
                 else:
-                    receipt.done.append((work, None))
                     _paces[kind] = inf
                     deadline += seconds
-            if rest.span:
-                receipt.left.append(rest)
 
 
 @dataclass
@@ -135,7 +134,7 @@ def _until_error(parts: Iterator[Rows], errors: list[BaseException]) -> Iterator
         errors.append(error)
 
 
-def _first_failures(outcome: Outcome, start: int) -> list[str]:
-    first = slice(max(0, FIRST_FITS - start))
-    unusable = ~outcome.usable[first]
-    return [outcome.reasons[code] for code in outcome.reason[first][unusable]]
+def _first_failures(work: Work, name: str, outcome: Outcome) -> list[tuple[int, str, str]]:
+    first = slice(max(0, FIRST_FITS - work.span.start))
+    codes = outcome.reason[first][~outcome.usable[first]]
+    return [(work.cell, name, outcome.reasons[code]) for code in codes]

@@ -1,6 +1,6 @@
 """What is left to do, and how it is shared among shards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -33,9 +33,9 @@ def weight(cell: Cell) -> float:
     return cell.data.expected_rows + FIXED_ROWS
 
 
-def rows_stored(cell: Cell, names: tuple[str, ...]) -> int:
+def rows_stored(cell: Cell, names: Iterable[str]) -> int:
     """By one replication of these models and tests."""
-    return sum(max(1, len(cell.truths[name])) for name in names)
+    return sum(len(cell.truths[name]) for name in names)
 
 
 def everything(counts: Sequence[int]) -> Share:

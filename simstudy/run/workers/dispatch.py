@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core import event
 
-from simstudy.generate.spec import DataSpec
-from simstudy.model.spec import ModelSpec
 from simstudy.run.cluster import Cluster
 from simstudy.run.progress import Progress
+from simstudy.run.round import Round
 from simstudy.run.workers.local import LocalPool, allowed_cores
-from simstudy.run.workers.pool import Pool, Source
 from simstudy.run.workers.process import Process, can_fork
-from simstudy.study.spec import Study
+from simstudy.study.condition.references import has_own_methods
+
+if TYPE_CHECKING:
+    from simstudy.run.workers.remote import RemotePool
 
 # Seconds of work that repay new processes, forked ones, and those that are up.
 WORTH_SPAWNING, WORTH_FORKING, WORTH_SHARING = 2.5, 0.4, 0.1
@@ -26,50 +27,49 @@ class Workers:
     def __init__(self, cluster: Cluster, progress: Progress, client: Any = None) -> None:
         self.cluster, self.progress, self.client = cluster, progress, client
         self.is_local = cluster.name == "local" and client is None
-        self._pool: Pool | None = None
+        self._pool: LocalPool | RemotePool | None = None
         self._has_compiled = False
 
     @cached_property
     def cores(self) -> int:
         return self.cluster.workers or allowed_cores()
 
-    def drive(self, source: Source, study: Study) -> None:
-        """Run all the jobs."""
-        fork = can_fork() and not _has_own_methods(study)
+    def drive(self, round_: Round) -> None:
+        """Return when the round has no job left and none is running."""
+        # Users' own methods may use libraries that hang in a forked process.
+        fork = can_fork() and not has_own_methods(round_.study.condition)
         worth = WORTH_SHARING if self._pool else WORTH_FORKING if fork else WORTH_SPAWNING
         helpers = ExitStack()
-        listener = _CompileListener(lambda: self._on_compile(source, study, helpers))
+        listener = _CompileListener(lambda: self._on_compile(round_, helpers))
         with helpers, event.install_listener("numba:compile", listener):
-            while self.is_local and (source.seconds_left() < worth or self.cores == 1):
-                if not (job := source.take(1)):
+            while self.is_local and (round_.seconds_left() < worth or self.cores == 1):
+                if not (job := round_.take(1)):
                     return
-                source.finished(job, job())
+                round_.finished(job, job())
             # Workers that we start find the kernels cached, and do not all compile them at once.
             if self.client is None and self.cluster.name != "existing":
-                source.rehearsal()()
-        if self._pool is None:
-            self._pool = LocalPool(self.cores, fork=fork) if self.is_local else self._connect(study)
-        self._pool.drive(source)
+                round_.rehearsal()()
+        if self.is_local:
+            self._pool = self._pool or LocalPool(self.cores, fork=fork)
+        elif not self._pool:
+            from simstudy.run.workers.remote import connect
+
+            self._pool = connect(self.cluster, round_.study.output, self.progress, self.client)
+        self._pool.drive(round_)
 
     def close(self) -> None:
         pool, self._pool = self._pool, None
         if pool:
             pool.close()
 
-    def _on_compile(self, source: Source, study: Study, helpers: ExitStack) -> None:
+    def _on_compile(self, round_: Round, helpers: ExitStack) -> None:
         if self._has_compiled:
             return
         self._has_compiled = True
         self.progress.say("Compiling for this machine. It is done once, and can take a minute.")
-        if self.is_local and self.cores > 1 and len(study.cells[0].models) > 1:
+        if self.is_local and self.cores > 1 and len(round_.study.cells[0].models) > 1:
             # It works from the last model towards ours, and we find its kernels in the cache.
-            helper = helpers.enter_context(closing(Process()))
-            helper.send(source.rehearsal(backwards=True))
-
-    def _connect(self, study: Study) -> Pool:
-        from simstudy.run.workers.remote import connect
-
-        return connect(self.cluster, study.output.absolute(), self.progress, self.client)
+            helpers.enter_context(closing(Process())).send(round_.rehearsal(backwards=True))
 
 
 class _CompileListener(event.Listener):
@@ -84,9 +84,3 @@ class _CompileListener(event.Listener):
 
     def on_end(self, _: event.Event) -> None:
         pass
-
-
-def _has_own_methods(study: Study) -> bool:
-    """They may use libraries that hang in a forked process."""
-    parts = (part for cell in study.cells for part in (cell.data, *cell.models.values()))
-    return not all(isinstance(part, DataSpec | ModelSpec) for part in parts)

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from simstudy.run.workers.pool import Job, Source
+from simstudy.run.round import Round
+from simstudy.run.tasks.task import Job
 from simstudy.run.workers.process import DIED, Process
 
 # What batch systems call the cores of an allocation; not every site enforces them.
@@ -41,11 +42,11 @@ class LocalPool:
         self._idle = [Process(fork=fork) for _ in range(workers)]
         self._busy: dict[str, tuple[Process, Job]] = {}
 
-    def drive(self, source: Source) -> None:
+    def drive(self, round_: Round) -> None:
         from dask.threaded import get
 
         def before(turn: str, *_: object) -> None:
-            if job := source.take(self.workers):
+            if job := round_.take(self.workers):
                 self._busy[turn] = self._idle.pop(), job
 
         def during(turn: str) -> Any:
@@ -61,15 +62,15 @@ class LocalPool:
             if result is DIED:
                 process.close()
                 self._idle.append(Process())
-                source.lost(job)
+                round_.lost(job)
             else:
                 self._idle.append(process)
-                source.finished(job, result)
+                round_.finished(job, result)
 
         turns = [f"turn-{number}" for number in range(self.workers * TURNS_FOR_EACH_WORKER)]
         graph = {turn: (partial(during, turn),) for turn in turns}
         callbacks = [(None, None, before, after, None)]
-        while source.has_jobs():
+        while round_.has_jobs():
             get(graph, turns, pool=self._threads, callbacks=callbacks, chunksize=1)
 
     def close(self) -> None:

@@ -12,6 +12,7 @@ import sys
 import threading
 import traceback
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, NoReturn
@@ -20,7 +21,6 @@ import cloudpickle
 import psutil
 
 from simstudy.run.stopping import SIGNALS
-from simstudy.run.workers.pool import Job
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # What a call gives if the process ended before it answered.
@@ -40,14 +40,14 @@ class Process:
         os.close(requests)
         os.close(answers)
 
-    def send(self, job: Job) -> None:
+    def send(self, job: Callable[[], Any]) -> None:
         """Start a job, and do not wait for it."""
         message = cloudpickle.dumps(job)
         with suppress(OSError):
             pickle.dump(message, self._asking)
             self._asking.flush()
 
-    def call(self, job: Job) -> Any:
+    def call(self, job: Callable[[], Any]) -> Any:
         self.send(job)
         try:
             failed, answer = pickle.load(self._hearing)

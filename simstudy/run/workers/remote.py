@@ -16,7 +16,8 @@ from simstudy.errors import InputError, SimstudyError
 from simstudy.report.words import counted
 from simstudy.run.cluster import Cluster
 from simstudy.run.progress import Progress
-from simstudy.run.workers.pool import Job, Source
+from simstudy.run.round import Round
+from simstudy.run.tasks.task import Job
 from simstudy.version import NUMERICS, __version__
 
 TASKS_FOR_EACH_WORKER = 2
@@ -34,7 +35,7 @@ class RemotePool:
         self.client, self.progress, self.watch, self.owned = client, progress, watch, owned
         self._running: dict[Future, Job] = {}
 
-    def drive(self, source: Source) -> None:
+    def drive(self, round_: Round) -> None:
         """Keep a window of tasks on the scheduler, so that the driver's memory stays level."""
         executor, guarded = self.client.get_executor(pure=False), _guard()
         ended: SimpleQueue[Future] = SimpleQueue()
@@ -43,7 +44,7 @@ class RemotePool:
             if time.monotonic() >= next_look:
                 workers, next_look = self._look(workers), time.monotonic() + LOOK_SECONDS
             while len(self._running) < max(1, TASKS_FOR_EACH_WORKER * workers) and (
-                job := source.take(max(2, workers))
+                job := round_.take(max(2, workers))
             ):
                 future = executor.submit(guarded, cloudpickle.dumps(job))
                 self._running[future] = job
@@ -54,7 +55,7 @@ class RemotePool:
                 future = ended.get(timeout=LOOK_SECONDS)
             except Empty:
                 continue
-            self._collect(future, source)
+            self._collect(future, round_)
 
     def close(self) -> None:
         for future in self._running:
@@ -71,17 +72,17 @@ class RemotePool:
         self.progress.state(self.watch(workers), now=before < 0 or bool(workers) != bool(before))
         return workers
 
-    def _collect(self, future: Future, source: Source) -> None:
+    def _collect(self, future: Future, round_: Round) -> None:
         job = self._running.pop(future)
         try:
             refusal, answer = future.result()
         except (KilledWorker, CancelledError):
             self._check_scheduler()
-            source.lost(job)
+            round_.lost(job)
             return
         if refusal:
             raise InputError(refusal)
-        source.finished(job, answer)
+        round_.finished(job, answer)
 
 
 def connect(cluster: Cluster, folder: Path, progress: Progress, client: Any) -> RemotePool:
@@ -101,7 +102,9 @@ def connect(cluster: Cluster, folder: Path, progress: Progress, client: Any) -> 
             client = owned.enter_context(Client(scheduler, set_as_default=False))
             if cluster.dashboard:
                 progress.say(f"Dashboard: http://127.0.0.1:{cluster.dashboard}/status")
-            queued = QueuedWorkers(cluster, folder, scheduler.scheduler_address, security)
+            queued = QueuedWorkers(
+                cluster, folder.absolute(), scheduler.scheduler_address, security
+            )
             owned.callback(queued.close)
             watch = queued.watch
         return RemotePool(client, progress, watch, owned.pop_all())

@@ -19,6 +19,10 @@ def mentioned(names: Iterable[str], keys: Any) -> list[str]:
     return [name for name in names if name in words]
 
 
+def has_own_methods(condition: Mapping[str, Any]) -> bool:
+    return bool(mentioned(["generator", "fitter"], [condition["data"], condition["models"]]))
+
+
 def filled_factors(keys: Any) -> list[str]:
     """The factors whose levels `fill` would put into these keys."""
     return list(dict.fromkeys(_FACTOR.findall(json.dumps(keys, ensure_ascii=False))))
