@@ -6,7 +6,7 @@ from scripts.benchmark.cases import SIZES, STAGES, AtLeast, Comparison
 from scripts.pages import duration, fill, machine, table, table_line
 
 # Each column's title and width.
-COLUMNS = {"work": 29, "size": 29, "simstudy": 8, "peer": 8, "its time": 8, "ratio": 8}
+COLUMNS = {"work": 29, "size": 34, "simstudy": 8, "peer": 8, "its time": 8, "ratio": 8}
 COLUMNS |= {"target": 12, "draw": 4, "fit": 4, "store": 5, "rest": 4, "usable": 6}
 MOSTLY_USABLE = 0.9
 
