@@ -23,6 +23,7 @@ nav:
       - conditions.md
       - formulas.md
       - models.md
+      - truths.md
       - Other outcomes: generalized.md
       - bayesian.md
       - fitting.md
