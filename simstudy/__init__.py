@@ -20,7 +20,7 @@ _EXPORTS = {
     "replay": "planning.replay",
     "pilot": "planning.pilot",
     "plan": "planning.plan",
-    "solve": "planning.solve",
+    "solve": "planning.solve.solver",
     "load": "results.load",
     "run": "run.api",
 }

@@ -120,9 +120,9 @@ def solve(line: CommandLine) -> None:
     line.add_argument("--quiet", action="store_true", help="print only the answers")
     keys = ("vary", "term", "model", "power", "width", "cost", "within", "step")
     study, args = line.parse_study(*keys)
-    from simstudy.planning.answers import describe
-    from simstudy.planning.question import parse_question
-    from simstudy.planning.solve import find_answers
+    from simstudy.planning.solve.answers import describe
+    from simstudy.planning.solve.question import parse_question
+    from simstudy.planning.solve.solver import find_answers
 
     question = parse_question(args.own, study)
     answers = find_answers(study, question, args.quiet, line.how_to_resume)

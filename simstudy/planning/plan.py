@@ -1,30 +1,38 @@
 """What a run would do, and what it would cost, before any of it is done."""
 
 import math
+import time
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
-from simstudy.generate.draw import draw
+from simstudy.analysis.model_at import ModelAt
+from simstudy.analysis.tables.shares import intraclass_correlations, mixed_r_squared
+from simstudy.generate.draw import checked_sample, complete_sample, draw
 from simstudy.generate.spec import DataSpec
+from simstudy.model.build import build_design
 from simstudy.model.frames import to_batch
-from simstudy.planning.forecast import forecast
-from simstudy.planning.implied import implied
 from simstudy.report.data_plots import picture
 from simstudy.report.figure import Figure, evenly
 from simstudy.report.markup import aligned, one_line
 from simstudy.report.words import counted
 from simstudy.run.cluster import parse_cluster
+from simstudy.run.tasks.work import rows_stored, weight
 from simstudy.run.workers.local import allowed_cores
 from simstudy.study.condition.scalars import as_text
 from simstudy.study.load import Condition, load_study
 from simstudy.study.models import spec_of
 from simstudy.study.own.fitter import OwnModel
-from simstudy.study.replicate import draw_frame
-from simstudy.study.spec import Study
+from simstudy.study.replicate import batch_size, draw_frame, replicate
+from simstudy.study.spec import Cell, Study
 
 MOST_CELLS, SHOWN_CELLS, SHOWN_VALUES, SHOWN_TERMS = 200, 24, 6, 40
+# So many cells are timed, each on a batch that takes this long or is as large as a run's.
+MOST_TRIED, TRIAL_SECONDS = 8, 0.05
+ROW_BYTES = 50
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,7 +125,7 @@ def plan_study(study: Study) -> Plan:
     # A bad cluster setting is refused before the trial, not when the plan is printed.
     parse_cluster(study.cluster)
     cells = [study.cells[index] for index in evenly(len(study.cells), MOST_CELLS)]
-    rows = [{**c.factors, **{_beside(k, study): v for k, v in implied(c).items()}} for c in cells]
+    rows = [{**c.factors, **{_beside(k, study): v for k, v in _implied(c).items()}} for c in cells]
     truths: dict[tuple[str, str], set[float | None]] = {}
     for cell in study.cells:
         for name, terms in cell.truths.items():
@@ -125,7 +133,9 @@ def plan_study(study: Study) -> Plan:
                 truths.setdefault((cell.listed_under(name), term), set()).add(truth.value)
     ordered = {k: sorted(v, key=lambda x: math.inf if x is None else x) for k, v in truths.items()}
     count = math.ceil(0.25 / study.precision**2) if study.precision else study.replications
-    return Plan(study, pd.DataFrame(rows), ordered, _figure(study), count, *forecast(study, count))
+    disk = ROW_BYTES * count * sum(rows_stored(cell, cell.keys) for cell in study.cells)
+    seconds = _core_seconds(study, count)
+    return Plan(study, pd.DataFrame(rows), ordered, _figure(study), count, seconds, disk)
 
 
 def _beside(column: str, study: Study) -> str:
@@ -154,3 +164,48 @@ def _duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"
     return f"{seconds:.0f} s" if seconds >= 2 else f"{seconds:.1g} s"
+
+
+def _implied(cell: Cell) -> dict[str, float]:
+    """Rows; each grouping's ICC; the fixed effects' share of the variance; the share missing.
+
+    Outside the Gaussian family the ICC is the latent one, and no share of variance is given.
+    """
+    data = cell.data
+    if not isinstance(data, DataSpec):
+        return {"rows": data.expected_rows}
+    sample = complete_sample(data)
+    design = build_design(data.model, sample)
+    observed = build_design(data.model, checked_sample(data)).bounds[-1]
+    found = {"rows": data.expected_rows, "missing": 1 - observed / sample.n_rows}
+    model = ModelAt(data.model, design, np.array([data.truth[p.name] for p in design.parameters]))
+    with np.errstate(all="ignore"):
+        found |= {f"icc({name})": icc for name, icc in intraclass_correlations(model).items()}
+        if data.model.family == "gaussian":
+            found["explained"] = mixed_r_squared(model, ddof=0)["marginal"]
+    return found
+
+
+def _core_seconds(study: Study, count: int) -> float:
+    """Cells are tried evenly from the smallest to the largest; each stands for its neighbours."""
+    ordered, rng, seconds = sorted(study.cells, key=weight), np.random.default_rng(0), 0.0
+    for places in np.array_split(range(len(ordered)), min(MOST_TRIED, len(ordered))):
+        # Not the middle one, which could share a level of some factor in every block.
+        tried, load = ordered[rng.choice(places)], sum(weight(ordered[at]) for at in places)
+        with threadpool_limits(1):
+            seconds += _time(study, tried, count) * load / weight(tried)
+    return seconds * count
+
+
+def _time(study: Study, cell: Cell, most: int) -> float:
+    """The seconds of one replication, in a batch of at most so many."""
+    # A first batch loads, or compiles, the kernels.
+    replicate(cell, cell.keys, study.seed, study.alpha, range(1))
+    count, most = 1, min(most, batch_size(cell))
+    while True:
+        began = time.process_time()
+        replicate(cell, cell.keys, study.seed, study.alpha, range(count))
+        seconds = max(time.process_time() - began, 1e-6)
+        if seconds >= TRIAL_SECONDS or count == most:
+            return seconds / count
+        count = min(math.ceil(count * max(2 * TRIAL_SECONDS / seconds, 2)), most)

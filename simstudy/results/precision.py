@@ -5,11 +5,13 @@ Each look depends only on the replications before it: never on timing, workers o
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from simstudy.numeric.arrays import Floats
 from simstudy.store.reader import WINDOW, Store
+from simstudy.store.spans import without
 from simstudy.study.spec import MAX_REPLICATIONS
 
 FIRST_LOOK = 100
@@ -24,27 +26,22 @@ def ceiling(precision: float) -> int:
     return min(max(FIRST_LOOK, math.ceil(CEILING / precision**2)), MAX_REPLICATIONS)
 
 
-def next_look(store: Store, cell: int, count: int) -> int:
-    """`count` again when the cell is finished."""
-    precision = store.record["precision"]
-    shortfall = (worst_error(store, cell, count) / precision) ** 2
-    if shortfall < 1:
-        return count
-    needed = STEP * (int(count * min(shortfall, GROWTH)) // STEP + 1)
-    return min(needed, ceiling(precision))
+def looks(store: Store, cell: int) -> Iterator[int]:
+    """The counts of a cell's looks. Each must be on disk before the next is asked for."""
+    precision, count = store.record["precision"], FIRST_LOOK
+    yield count
+    while count < ceiling(precision) and (error := worst_error(store, cell, count)) >= precision:
+        needed = STEP * (int(count * min((error / precision) ** 2, GROWTH)) // STEP + 1)
+        yield (count := min(needed, ceiling(precision)))
 
 
 def final_counts(store: Store) -> list[int] | None:
     """Each cell's last look, or None if the folder does not hold enough to tell."""
     counts = []
     for cell, slots in enumerate(store.manifest.slots):
-        firsts = [next(iter(store.catalog.covered(slot)), range(0)) for slot in slots.values()]
-        held = min(first.stop if first.start == 0 else 0 for first in firsts)
-        count, following = 0, FIRST_LOOK
-        while following != count:
-            if following > held:
+        for count in looks(store, cell):
+            if any(without(range(count), store.catalog.covered(slot)) for slot in slots.values()):
                 return None
-            count, following = following, next_look(store, cell, following)
         counts.append(count)
     return counts
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
+from itertools import zip_longest
 from typing import Any
 
 from simstudy.errors import SimstudyError
@@ -63,12 +64,10 @@ class Engine(AbstractContextManager):
             self._compute(output, {}, limit_jobs)
 
     def _reach_precision(self, output: Output, cells: list[int]) -> None:
-        counts = dict.fromkeys(cells, precision.FIRST_LOOK)
-        looking = dict(counts)
-        while looking:
-            self._compute(output, {cell: [range(n)] for cell, n in looking.items()})
-            following = {c: precision.next_look(output.store, c, n) for c, n in looking.items()}
-            looking = {cell: n for cell, n in following.items() if n != counts[cell]}
+        counts: dict[int, int] = {}
+        for following in zip_longest(*(precision.looks(output.store, cell) for cell in cells)):
+            looking = {cell: count for cell, count in zip(cells, following, strict=True) if count}
+            self._compute(output, {cell: [range(count)] for cell, count in looking.items()})
             counts |= looking
         # A shard knows the counts of only its own cells.
         if len(cells) == len(output.study.cells):

@@ -15,7 +15,7 @@ from simstudy.study.condition.scalars import Level, as_settings, whole
 from simstudy.study.models import Analysis
 from simstudy.study.own.generator import OwnData, parse_own_data
 from simstudy.study.own.method import Bind, Binder
-from simstudy.study.spec import Cell
+from simstudy.study.spec import Cell, Study
 from simstudy.study.truths.sample import SampleCheck, sample_key
 from simstudy.version import NUMERICS
 
@@ -46,6 +46,10 @@ def build_cells(
             models, tests = analysis.models, analysis.tests
             cells[index] = Cell(factors, data, models, tests, keys, truths, written)
     return tuple(cells[index] for index in range(len(cells)))
+
+
+def cell_at(study: Study, levels: dict[str, Level]) -> Cell:
+    return build_cells(study.condition, [levels], study.seed, study.alpha)[0]
 
 
 class _Parser:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from simstudy.planning.search import Axis, Score, Search
+from simstudy.planning.solve.search import Axis, Score, Search
 
 
 def search(power, start, seed=0, step=1, most=1e6, valid=lambda value: True, target=0.8):

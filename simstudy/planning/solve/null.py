@@ -1,41 +1,35 @@
 """Changes a cell so that a term's null hypothesis holds, to measure its Type I error."""
 
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from dataclasses import replace
 
 from simstudy.errors import InputError
 from simstudy.generate.spec import DataSpec
 from simstudy.model.parameters import Kind
 from simstudy.model.spelling import find_name
-from simstudy.planning.question import Question
-from simstudy.study.cells import build_cells
+from simstudy.planning.solve.question import Question
+from simstudy.study.cells import cell_at
 from simstudy.study.models import spec_of
 from simstudy.study.spec import Cell, Study
 
 
-class Null(NamedTuple):
-    condition: Mapping[str, Any]
-    cell: Cell
+def null_of(study: Study, cell: Cell, question: Question) -> Study | None:
+    """A study of the cell with as few truths set to 0 as will do. None if no such change does."""
 
-
-def null_of(study: Study, cell: Cell, question: Question) -> Null | None:
-    """With as few truths set to 0 as will do. None if no such change makes the null hold."""
-
-    def changed(zeros: Collection[str] = (), factor: str | None = None) -> Null | None:
-        condition = _with_zeros(study.condition, zeros)
+    def changed(zeros: Collection[str] = (), factor: str | None = None) -> Study | None:
+        null = _with_zeros(study, zeros) if zeros else study
         levels = {name: 0 if name == factor else level for name, level in cell.factors.items()}
-        with suppress(InputError):
-            [built] = build_cells(condition, [levels], study.seed, study.alpha)
-            return Null(condition, built)
-        return None
+        try:
+            return replace(null, cells=(cell_at(null, levels),))
+        except InputError:
+            return None
 
-    def holds(null: Null | None) -> bool:
-        return bool(null and null.cell.truths[question.outcome][question.term].null)
+    def holds(null: Study | None) -> bool:
+        return bool(null and question.is_null_in(null.cells[0]))
 
-    def by_factor() -> Null | None:
+    def by_factor() -> Study | None:
         numbers = (name for name, level in cell.factors.items() if not isinstance(level, str))
-        return next((null for name in numbers if holds(null := changed(factor=name))), None)
+        return next(filter(holds, (changed(factor=name) for name in numbers)), None)
 
     if not isinstance(cell.data, DataSpec):
         # Only a factor reaches a user's own generator: its truths are labels.
@@ -66,9 +60,7 @@ def null_of(study: Study, cell: Cell, question: Question) -> Null | None:
     return changed(effects)
 
 
-def _with_zeros(condition: Mapping[str, Any], names: Collection[str]) -> Mapping[str, Any]:
-    if not names:
-        return condition
-    stated = condition["data"]["truth"]
-    truth = {key: 0 if find_name(key, names) else value for key, value in stated.items()}
-    return {**condition, "data": condition["data"] | {"truth": truth}}
+def _with_zeros(study: Study, names: Collection[str]) -> Study:
+    data = study.condition["data"]
+    truth = {key: 0 if find_name(key, names) else value for key, value in data["truth"].items()}
+    return replace(study, condition={**study.condition, "data": data | {"truth": truth}})

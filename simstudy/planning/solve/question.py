@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from simstudy.infer.outcome import Outcome
 from simstudy.model.constants import constant
 from simstudy.model.keys import mapping, read
 from simstudy.model.spelling import match_name
-from simstudy.planning.search import LONG_LOOK, Score
+from simstudy.planning.solve.search import LONG_LOOK, Score
 from simstudy.study.condition.scalars import Level, fraction_below, unquoted, whole_between
 from simstudy.study.condition.yaml_text import plain
 from simstudy.study.spec import UNTESTED, Cell, Study
@@ -26,7 +26,7 @@ _probit = _NORMAL.inv_cdf
 class Question:
     # The factor to solve for, then any that are chosen by cost among their levels.
     vary: str
-    chosen: tuple[str, ...]
+    chosen: Sequence[str]
     model: str
     # The model or test that gives the term.
     outcome: str
@@ -76,6 +76,9 @@ class Question:
         error = math.sqrt(rate * (1 - rate) / count) / _NORMAL.pdf(_probit(rate))
         return Score(_probit(rate) - _probit(self.power or 0), error, mean)
 
+    def is_null_in(self, cell: Cell) -> bool:
+        return bool(cell.truths[self.outcome][self.term].null)
+
     def cost_of(self, factors: Mapping[str, Level]) -> float:
         with located("cost"):
             return constant(self.cost, factors)
@@ -102,20 +105,10 @@ def parse_question(keys: Mapping[str, Any], study: Study) -> Question:
         raise InputError(
             f"'{term}' has no test: add a `compare` entry to `tests` and name that, or give `width`"
         )
-    question = Question(
-        vary,
-        tuple(chosen),
-        model,
-        outcome,
-        term,
-        power,
-        width,
-        keys.get("cost"),
-        read(keys, "within", _range),
-        read(keys, "step", whole_between(1, 10**6)),
-        study.alpha,
-    )
-    if question.cost is not None:
+    within, step = read(keys, "within", _range), read(keys, "step", whole_between(1, 10**6))
+    cost, alpha = keys.get("cost"), study.alpha
+    question = Question(vary, chosen, model, outcome, term, power, width, cost, within, step, alpha)
+    if cost is not None:
         question.cost_of(study.cells[0].factors)
     return question
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from simstudy.numeric.arrays import Floats
-from simstudy.planning.curve import Curve
-from simstudy.planning.question import Question
-from simstudy.planning.search import Crossing
+from simstudy.planning.solve.curve import Curve
+from simstudy.planning.solve.question import Question
 from simstudy.report.markup import aligned
 from simstudy.report.rounding import with_error
 from simstudy.study.condition.scalars import as_text
@@ -19,9 +18,9 @@ Answer = dict[str, Any]
 NOTHING = "-"
 
 
-def first_answer(curve: Curve, crossing: Crossing | None) -> Answer:
-    """What the search found, with empty places for the checks. A null effect has no crossing."""
-    question, measure = curve.question, curve.question.measure
+def first_answer(curve: Curve) -> Answer:
+    """What the search found, with empty places for the checks."""
+    question, measure, crossing = curve.question, curve.question.measure, curve.crossing
     empty = ["lower", "upper", measure, f"{measure}_mcse", "usable", "replications"]
     empty += ["type_i_error", "type_i_error_mcse"] * bool(question.power)
     answer: Answer = {key: curve.others.get(key) for key in (*curve.study.factors, *empty)}

@@ -2,13 +2,14 @@
 
 import math
 import statistics
+from collections.abc import Iterator
 
 from simstudy.errors import InputError
 from simstudy.generate.spec import DataSpec
 from simstudy.model.spec import ModelSpec
-from simstudy.planning.question import Question
-from simstudy.planning.search import Axis, Search
-from simstudy.study.cells import build_cells
+from simstudy.planning.solve.question import Question
+from simstudy.planning.solve.search import Axis, Crossing, Search
+from simstudy.study.cells import cell_at
 from simstudy.study.condition.references import mentioned
 from simstudy.study.condition.scalars import Level
 from simstudy.study.spec import Cell, Study
@@ -33,6 +34,25 @@ class Curve:
         self._cells: dict[float, Cell] = {}
         start = statistics.median_low([abs(level) for level in levels if level] or [0.1])
         self.search = Search(self._axis(start), self.effort, question.floor, question.glance)
+        # None until the search has ended, and where there is no effect to detect.
+        self.crossing: Crossing | None = None
+
+    def steps(self) -> Iterator[None]:
+        """Search, and pause whenever more replications are wanted."""
+        axis = self.search.axis
+        cells = map(self.cell, [axis.start, axis.toward(axis.start, 2 * axis.start)])
+        if self.question.width or not all(map(self.question.is_null_in, cells)):
+            self.crossing = yield from self.search.run()
+
+    @property
+    def found(self) -> float:
+        assert self.crossing
+        return self.crossing.answer
+
+    @property
+    def count_to_check(self) -> int:
+        """The replications of a fresh run at the answer."""
+        return max(self.study.replications, self.effort(self.found) // 2)
 
     def level(self, value: float) -> Level:
         return int(value) if self.is_size else self.sign * float(value)
@@ -42,10 +62,9 @@ class Curve:
 
     def cell(self, value: float) -> Cell:
         if value not in self._cells:
-            study, question, levels = self.study, self.question, self.levels(value)
-            [cell] = build_cells(study.condition, [levels], study.seed, study.alpha)
-            if question.term not in cell.truths[question.outcome]:
-                raise InputError(f"the model has no term '{question.term}' at {levels}")
+            cell, term = cell_at(self.study, self.levels(value)), self.question.term
+            if term not in cell.truths[self.question.outcome]:
+                raise InputError(f"the model has no term '{term}' at {cell.factors}")
             self._cells[value] = cell
         return self._cells[value]
 
@@ -58,12 +77,6 @@ class Curve:
         cost = sum(map(_row_cost, cell.models.values()))
         cost += 0 if isinstance(cell.data, DataSpec) else SLOW
         return int(min(max(ROW_BUDGET / (cell.data.expected_rows * cost), FEWEST), MOST))
-
-    def is_null(self) -> bool:
-        """Whether the term has no effect, whatever the varied factor."""
-        axis, question = self.search.axis, self.question
-        values = (axis.start, axis.toward(axis.start, 2 * axis.start))
-        return all(self.cell(x).truths[question.outcome][question.term].null for x in values)
 
     def _is_valid(self, value: float) -> bool:
         try:

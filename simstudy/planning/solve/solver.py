@@ -4,23 +4,23 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from simstudy.errors import InputError
 from simstudy.generate.random import digest
 from simstudy.infer.outcome import Outcome, join
 from simstudy.numeric.arrays import Floats
-from simstudy.planning.answers import Answer, add_mean, cheapest, first_answer, flag
-from simstudy.planning.curve import Curve
-from simstudy.planning.null import null_of
-from simstudy.planning.question import Question, parse_question
-from simstudy.planning.search import Crossing
+from simstudy.planning.solve.answers import Answer, add_mean, cheapest, first_answer, flag
+from simstudy.planning.solve.curve import Curve
+from simstudy.planning.solve.null import null_of
+from simstudy.planning.solve.question import Question, parse_question
 from simstudy.run.cluster import parse_cluster
 from simstudy.run.engine import Engine
 from simstudy.run.progress import Progress
 from simstudy.run.stopping import stoppable
 from simstudy.store.atomic import write_atomically
-from simstudy.study.cells import build_cells
+from simstudy.study.cells import cell_at
 from simstudy.study.condition.factors import combinations
 from simstudy.study.load import Condition, load_study
 from simstudy.study.spec import Cell, Study
@@ -75,20 +75,16 @@ def find_answers(
     study = _narrowed(study, question)
     others = {name: levels for name, levels in study.factors.items() if name != question.vary}
     curves = [Curve(study, question, levels) for levels in combinations(others)]
-    progress = Progress(quiet=quiet)
-    with (
-        stoppable(progress, how_to_resume),
-        Engine(cluster, Progress(quiet=True), client) as engine,
-    ):
+    progress, engine = Progress(quiet=quiet), Engine(cluster, Progress(quiet=True), client)
+    with stoppable(progress, how_to_resume), engine:
         solver = _Solver(study, question, engine, progress)
-        crossings = solver.search([c for c in curves if not (question.power and c.is_null())])
-        answers = {curve: first_answer(curve, crossings.get(curve)) for curve in curves}
+        solver.search(curves)
+        answers = {curve: first_answer(curve) for curve in curves}
         answers = cheapest(answers, question) if question.cost is not None else answers
-        solved = {c: crossings[c].answer for c, a in answers.items() if a["status"] == "solved"}
-        if solved:
-            solver.confirm(solved, answers)
-        if solved and question.power:
-            solver.check_size(solved, answers)
+        if solved := {c: a for c, a in answers.items() if a["status"] == "solved"}:
+            solver.confirm(solved)
+            if question.power:
+                solver.check_size(solved)
     listed = list(answers.values())
     write_atomically(study.output / "answers.json", json.dumps(listed, indent=1).encode())
     return listed
@@ -119,59 +115,47 @@ class _Solver:
         # Another seed gives replications that had no part in choosing the answer.
         self.fresh = replace(study, seed=study.seed ^ 2**62)
 
-    def search(self, curves: list[Curve]) -> dict[Curve, Crossing]:
+    def search(self, curves: list[Curve]) -> None:
         """All curves take their steps together, so that each round keeps the workers busy."""
-        running = {curve: curve.search.run() for curve in curves}
-        crossings, scored = {}, dict[tuple[Curve, float], int]()
-        while True:
-            for curve in list(running):
-                try:
-                    next(running[curve])
-                except StopIteration as stop:
-                    crossings[curve] = stop.value
-                    del running[curve]
-            if not running:
-                return crossings
+        scored: dict[tuple[Curve, float], int] = {}
+        for _ in zip_longest(*(curve.steps() for curve in curves)):
             wanted = {(c, x): count for c in curves for x, count in c.search.wanted.items()}
-            self.progress.say(
-                f"Searching: {len(running)} of {len(curves)} left, "
-                f"{sum(wanted.values()):,} replications"
-            )
+            left = sum(bool(curve.search.wanted and not curve.crossing) for curve in curves)
+            total = sum(wanted.values())
+            self.progress.say(f"Searching: {left} of {len(curves)} left, {total:,} replications")
             read = self._run(self.study, "search", [(c.cell(x), n) for (c, x), n in wanted.items()])
             for (curve, value), count in wanted.items():
                 if scored.get((curve, value)) != count:
                     curve.search.scores[value] = self.question.score(read(curve.cell(value)))
             scored = wanted
 
-    def confirm(self, solved: Mapping[Curve, float], answers: Mapping[Curve, Answer]) -> None:
+    def confirm(self, solved: Mapping[Curve, Answer]) -> None:
         self.progress.say("Confirming with a fresh run")
-        study, question = self.fresh, self.question
-        levels = [curve.levels(value) for curve, value in solved.items()]
-        cells = build_cells(study.condition, levels, study.seed, study.alpha)
-        counts = [self._count(curve, value) for curve, value in solved.items()]
-        read = self._run(study, "confirm", list(zip(cells, counts, strict=True)))
-        for curve, outcome in zip(solved, map(read, cells), strict=True):
-            answer, values = answers[curve], question.values(outcome, question.measure)
+        question = self.question
+        wanted = [(cell_at(self.fresh, c.levels(c.found)), c.count_to_check) for c in solved]
+        read = self._run(self.fresh, "confirm", wanted)
+        for answer, (cell, count) in zip(solved.values(), wanted, strict=True):
+            values = question.values(outcome := read(cell), question.measure)
             add_mean(answer, question.measure, values)
-            answer |= {"usable": len(values), "replications": len(outcome.status)}
+            answer |= {"usable": len(values), "replications": count}
             if question.score(outcome).z < -CONTRADICTS:
                 flag(answer, "not_confirmed", "a fresh run falls short: try precision=0.005")
 
-    def check_size(self, solved: Mapping[Curve, float], answers: Mapping[Curve, Answer]) -> None:
+    def check_size(self, solved: Mapping[Curve, Answer]) -> None:
         self.progress.say("Checking the Type I error")
         # A folder holds one condition, and the null cases may need different truths set to 0.
         by_condition: dict[str, dict[Curve, tuple[Cell, int]]] = {}
-        for curve, value in solved.items():
-            if null := null_of(self.fresh, curve.cell(value), self.question):
+        for curve, answer in solved.items():
+            if null := null_of(self.fresh, curve.cell(curve.found), self.question):
                 wanted = by_condition.setdefault(json.dumps(null.condition), {})
-                wanted[curve] = null.cell, self._count(curve, value)
+                wanted[curve] = null.cells[0], curve.count_to_check
             else:
-                flag(answers[curve], None, "Type I error is unknown: no null case was found")
+                flag(answer, None, "Type I error is unknown: no null case was found")
         for number, (condition, wanted) in enumerate(by_condition.items(), 1):
             study = replace(self.fresh, condition=json.loads(condition))
             read = self._run(study, f"null{number}", list(wanted.values()))
             for curve, (cell, _) in wanted.items():
-                self._judge_size(answers[curve], self.question.values(read(cell), "power"))
+                self._judge_size(solved[curve], self.question.values(read(cell), "power"))
 
     def _judge_size(self, answer: Answer, rejections: Floats) -> None:
         add_mean(answer, "type_i_error", rejections)
@@ -180,10 +164,6 @@ class _Solver:
         if rate > max(alpha + margin, INFLATED * alpha):
             reason = f"Type I error is inflated, {rate:.3f} for {alpha:g}: power is overstated"
             flag(answer, "inflated", reason)
-
-    def _count(self, curve: Curve, value: float) -> int:
-        """The replications of a check."""
-        return max(self.study.replications, curve.effort(value) // 2)
 
     def _run(
         self, study: Study, folder: str, wanted: list[tuple[Cell, int]]
