@@ -39,12 +39,13 @@ def type_columns(
 def _typed(column: pd.Series, grid: Grid, decimal: str | None) -> pd.Series:
     missing = column.isin(MISSING)
     text = column[~missing].str.replace("\N{MINUS SIGN}", "-")
-    if len(text) and text.str.lower().isin(["true", "false"]).all():
+    # The first cells rule out most readings, which spares passes over a long column.
+    parts = (text[:100], text)
+    if len(text) and all(part.str.lower().isin(["true", "false"]).all() for part in parts):
         return (column.str.lower() == "true").astype("boolean").mask(missing)
-    fits = {mark: _fits(text, mark) for mark in ([decimal] if decimal else ".,")}
-    marks = [mark for mark, fit in fits.items() if fit.all()]
-    if not marks and not decimal and (fits["."] | fits[","]).all():
-        odd = min((text[~fit] for fit in fits.values()), key=len)
+    marks = [mark for mark in decimal or ".," if all(_fits(part, mark).all() for part in parts)]
+    if not (marks or decimal) and all((_fits(p, ".") | _fits(p, ",")).all() for p in parts):
+        odd = min((text[~_fits(text, mark)] for mark in ".,"), key=len)
         raise InputError(
             f"row {odd.index[0]}: '{odd.iloc[0]}' has another decimal mark than the rest of "
             f"the column '{column.name}'"
@@ -52,9 +53,11 @@ def _typed(column: pd.Series, grid: Grid, decimal: str | None) -> pd.Series:
     if not marks or text.str.fullmatch(_IDENTIFIER).any():
         return clean_text(column)
     mark = marks[0] if len(marks) == 1 else _settle_mark(text, grid)
-    digits = text.str.replace(f"[{_OTHER_MARK[mark]}{_SPACES}]", "", regex=True)
+    if mark == "," or text.str.contains(f"[,{_SPACES}]").any():
+        text = text.str.replace(f"[{_OTHER_MARK[mark]}{_SPACES}]", "", regex=True)
+        text = text.str.replace(",", ".")
     numbers = np.full(len(column), np.nan)
-    numbers[~missing] = digits.str.replace(",", ".").astype("float64[pyarrow]")
+    numbers[~missing] = text.astype("float64[pyarrow]")
     return pd.Series(numbers, column.index, name=column.name)
 
 

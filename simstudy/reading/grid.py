@@ -6,12 +6,15 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import median_high
 from typing import NamedTuple
 
 import charset_normalizer
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from simstudy.errors import InputError, unknown
 
@@ -40,20 +43,7 @@ def read_delimited(path: Path, is_header: IsHeader) -> Grid:
     separator = max(SEPARATORS, key=lambda mark: _regularity(samples[mark], mark, is_header))
     rows = samples[separator]
     start = _find_header(rows, is_header)
-    try:
-        cells = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=separator,
-            names=range(max(map(len, rows))),
-            index_col=False,
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        raise InputError(f"its rows are uneven or a quote is not closed: {error}".strip()) from None
-    body = _body(cells, start)
+    body = _body(_split(text, separator, max(map(len, rows))), start)
     beyond = (body.iloc[:, len(rows[start]) :] != "").any(axis=1)
     if beyond.any():
         raise InputError(
@@ -79,6 +69,34 @@ def read_sheets(path: Path, sheet: str | None, is_header: IsHeader) -> Grid:
         raise InputError(f"the sheets {', '.join(fitting)} all have the columns: name the `sheet`")
     name = [*fitting, *(name for name, rows in tops.items() if rows), names[0]][0]
     return Grid(_body(sheets[name].fillna(""), _find_header(tops[name], is_header)))
+
+
+def _split(text: str, separator: str, width: int) -> pd.DataFrame:
+    """Arrow is much the quicker reader, but needs a full row on each line and no padded quotes."""
+    content, names = text.encode(), list(map(str, range(width)))
+    if separator != " " and ' "' not in text:
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                io.BytesIO(content),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            )
+            if len(table) == text.count("\n", 0, -1) + 1 and text.count('"') % 2 == 0:
+                return table.to_pandas()
+    try:
+        return pd.read_csv(
+            io.BytesIO(content),
+            sep=separator,
+            names=names,
+            index_col=False,
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        raise InputError(f"its rows are uneven or a quote is not closed: {error}".strip()) from None
 
 
 def _decoded(path: Path) -> str:
@@ -116,11 +134,14 @@ def _body(cells: pd.DataFrame, start: int) -> pd.DataFrame:
     """The rows under the header, less empty ones, repeated headers and notes at the foot."""
     cells = cells.iloc[start:].apply(lambda column: column.str.strip())
     cells = cells.set_axis(cells.index + 1)
-    header, filled = cells.iloc[0], (cells != "").sum(axis=1)
-    body = cells[(filled > 0) & (cells != header).any(axis=1)]
-    if (header != "").sum() > 1:
-        is_note = (filled[body.index] == 1) & body.iloc[:, 0].str.contains(r"^#|[^\W\d].* ")
-        body = body[~is_note]
+    header = cells.iloc[0]
+    # Column by column: pandas is slow along rows.
+    filled = sum(column != "" for _, column in cells.items())
+    differing = sum(column != column.iloc[0] for _, column in cells.items())
+    kept = (filled > 0) & (differing > 0)
+    if (header != "").sum() > 1 and (filled == 1).any():
+        kept &= (filled > 1) | ~cells.iloc[:, 0].str.contains(r"^#|[^\W\d].* ")
+    body = cells[kept]
     for row, first in body.iloc[-1:, 0].items():
         if _SUMMARY_ROW.fullmatch(first) and (body.iloc[:, 0] == first).sum() == 1:
             raise InputError(f"row {row} is a '{first}' row, not an observation: delete it")
