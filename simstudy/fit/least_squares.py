@@ -24,7 +24,7 @@ from simstudy.numeric.lanes import (
     splat,
     total,
 )
-from simstudy.numeric.linalg import cholesky, invert_lower
+from simstudy.numeric.linalg import cholesky, invert_from_factor, solve_upper
 
 # Products are summed over this many lanes of rows at once, which stay in the nearest cache.
 STRETCH = 32
@@ -48,11 +48,19 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
         roots = np.sqrt(design.weights)
         predictors, outcome = predictors * roots, outcome * roots
         loglik += block_sums(np.log(roots), design.bounds)
-    factors, ending = _factors(_Rows(design.bounds, np.ascontiguousarray(predictors), outcome))
+    rows = _Rows(design.bounds, np.ascontiguousarray(predictors), outcome)
+    # The data sets lie side by side in lanes, and `factors` is a view of them one by one.
+    lanes = np.zeros((size + 1, size + 1, -(-len(counts) // WIDTH), WIDTH))
+    factors = np.moveaxis(lanes.reshape(size + 1, size + 1, -1), -1, 0)[: len(counts)]
+    ending = _factorize(rows, lanes, factors)
     ending[counts <= size] = Ending.TOO_FEW_ROWS
-    loglik -= counts / 2 * (np.log(2 * np.pi * factors[:, -1, -1] ** 2) + 1)
-    estimate, covariance = np.empty(factors.shape[:2]), np.zeros(factors.shape)
-    _read_off(factors, counts, estimate, covariance)
+    _solve_each(lanes)
+    mean_square, df = factors[:, -1, -1] ** 2, counts - size
+    loglik -= counts / 2 * (np.log(2 * np.pi * mean_square) + 1)
+    estimate, covariance = factors[:, -1].copy(), np.zeros(factors.shape)
+    estimate[:, -1] = mean_square * counts / df
+    covariance[:, :-1, :-1] = factors[:, :-1, :-1] * (mean_square / df)[:, None, None]
+    covariance[:, -1, -1] = 2 * estimate[:, -1] ** 2 / df
     failed = ending != Ending.CONVERGED
     estimate[failed] = covariance[failed] = loglik[failed] = np.nan
 
@@ -66,27 +74,27 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
     return Fits(design.parameters, estimate, covariance, loglik, ending, likelihood=likelihood)
 
 
-def _factors(rows: _Rows) -> tuple[Floats, Ints]:
-    """Each data set's F, and how its fit ends."""
-    counts, size = np.diff(rows.bounds), len(rows.predictors) + 1
-    factors, determinants = np.zeros((len(counts), size, size)), np.ones(len(counts))
-    _factor_products(rows, aligned_zeros(size + 3, STRETCH, WIDTH), factors, determinants)
+def _factorize(rows: _Rows, lanes: Floats, factors: Floats) -> Ints:
+    """Put in each data set's F, and say how its fit ends."""
+    counts, pivots = np.diff(rows.bounds), factors.diagonal(axis1=1, axis2=2)
+    _cross_products(rows, aligned_zeros(len(lanes) + 3, STRETCH, WIDTH), factors)
+    squares = pivots.copy()
+    _cholesky_each(lanes)
     ending = np.full(len(counts), Ending.CONVERGED.value)
-    if (doubtful := ~(determinants > WELL_CONDITIONED)).any():
+    if (doubtful := ~((pivots**2 / squares).prod(axis=1) > WELL_CONDITIONED)).any():
         columns = np.vstack([rows.predictors, rows.outcome]).compress(doubtful.repeat(counts), 1)
         factors[doubtful] = orthonormal(columns, bounds_of(counts[doubtful])).factor
-        pivots = factors.diagonal(axis1=1, axis2=2)
         ending[pivots[:, -1] == 0] = Ending.PERFECT_FIT
         ending[(pivots[:, :-1] == 0).any(axis=1)] = Ending.RANK_DEFICIENT
         ending[~np.isfinite(pivots).all(axis=1)] = Ending.NOT_FINITE
-    return factors, ending
+    return ending
 
 
 @lean_kernel
-def _factor_products(rows: _Rows, space: Floats, factors: Floats, determinants: Floats) -> None:
-    size, work = factors.shape[1], as_lanes(space)
-    for index in range(len(factors)):
-        factor, first, last = factors[index], rows.bounds[index], rows.bounds[index + 1]
+def _cross_products(rows: _Rows, space: Floats, means: Floats) -> None:
+    size, work = means.shape[1], as_lanes(space)
+    for index in range(len(means)):
+        first, last = rows.bounds[index], rows.bounds[index + 1]
         for start in range(first, last, STRETCH * WIDTH):
             steps = min(STRETCH, (last - start + WIDTH - 1) // WIDTH)
             for column in range(size):
@@ -94,12 +102,7 @@ def _factor_products(rows: _Rows, space: Floats, factors: Floats, determinants: 
                 for step in range(steps):
                     place = start + step * WIDTH
                     work[column, step] = load_some(source, place, last - place)
-            _add_products(work, steps, 1 / (last - first), factor)
-        for row in range(size):
-            work[row, 0] = splat(factor[row, row])
-        cholesky(factor, size)
-        for row in range(size):
-            determinants[index] *= factor[row, row] ** 2 / space[row, 0, 0]
+            _add_products(work, steps, 1 / (last - first), means[index])
 
 
 @inline
@@ -118,20 +121,16 @@ def _add_products(columns: LaneArray, steps: int, weight: float, sums: Floats) -
 
 
 @lean_kernel
-def _read_off(factors: Floats, counts: Ints, estimates: Floats, covariances: Floats) -> None:
-    """The last row of F^-1 is (-b, 1) over F's corner, whose square is the mean squared error."""
-    size = factors.shape[1] - 1
-    for index in range(len(factors)):
-        inverse, covariance, df = factors[index], covariances[index], counts[index] - size
-        corner = inverse[size, size]
-        invert_lower(inverse, size + 1)
-        share = corner**2 / df
-        estimates[index, size] = variance = share * counts[index]
-        covariance[size, size] = 2 * variance**2 / df
-        for row in range(size):
-            estimates[index, row] = -inverse[size, row] * corner
-            for other in range(row + 1):
-                product = 0.0
-                for inner in range(row, size):
-                    product += inverse[inner, row] * inverse[inner, other]
-                covariance[row, other] = covariance[other, row] = product * share
+def _cholesky_each(lanes: Floats) -> None:
+    for group in range(lanes.shape[2]):
+        cholesky(as_lanes(lanes)[:, :, group], len(lanes))
+
+
+@lean_kernel
+def _solve_each(lanes: Floats) -> None:
+    """Leave the coefficients in F's last row, and above it the inverse of the mean of X'X."""
+    size = len(lanes) - 1
+    for group in range(lanes.shape[2]):
+        factor = as_lanes(lanes)[:, :, group]
+        solve_upper(factor, factor[size], size)
+        invert_from_factor(factor, size)

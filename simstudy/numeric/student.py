@@ -45,12 +45,12 @@ def tails(t: float, df: float) -> float:
     steps = max(math.ceil(LARGE_HALF_DF - min(half, LARGE_HALF_DF)), 0)
     rate = half + steps - 0.25
     decay, root, per_rate = math.exp(-rate * s), math.sqrt(rate * s), 1 / rate
-    upper, whole, edge = math.erfc(root), 1.0, root * decay / math.sqrt(math.pi)
+    upper, whole, edge = math.erfc(root), 1.0, root * decay * per_rate / math.sqrt(math.pi)
     upper_sum, whole_sum = upper, whole
     for n in range(1, len(EXPANSION)):
-        for shape in (2 * n - 1.5, 2 * n - 0.5):
-            upper, whole = (shape * upper + edge) * per_rate, shape * whole * per_rate
-            edge *= s
+        first, second = (2 * n - 1.5) * per_rate, (2 * n - 0.5) * per_rate
+        upper, whole = first * second * upper + (second + s) * edge, first * second * whole
+        edge *= s * s
         upper_sum += EXPANSION[n] * upper
         whole_sum += EXPANSION[n] * whole
         if abs(EXPANSION[n]) * upper <= NEGLIGIBLE * upper_sum:
