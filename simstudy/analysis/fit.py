@@ -1,6 +1,6 @@
 """`simstudy.fit`: one model on a user's own data, through the same code as a study's fits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,6 @@ from simstudy.infer.fit_cache import FitCache
 from simstudy.model.frames import to_batch
 from simstudy.model.keys import whole_number
 from simstudy.model.options import parse_model
-from simstudy.model.spec import ModelSpec
 
 if TYPE_CHECKING:
     from simstudy.report.figure import Figure
@@ -82,7 +81,7 @@ def fit(
         if path is not None:
             from simstudy.reading.table import read_table
 
-            columns = None if wide else _columns(spec)
+            columns = None if wide else [*spec.columns, *dict(spec.levels)]
             data = read_table(
                 path,
                 columns,
@@ -96,10 +95,6 @@ def fit(
         check_model(spec, cache.design("model"))
         with np.errstate(all="ignore"):
             return Fit(frame, cache.batch, cache.fitted("model"), float(alpha), path)
-
-
-def _columns(spec: ModelSpec) -> Sequence[str]:
-    return list(dict.fromkeys([*spec.columns, *dict(spec.levels)]))
 
 
 def _frame(data: object, wide: Mapping[str, Any] | None) -> pd.DataFrame:

@@ -3,11 +3,13 @@
 The units are laid out, then come the variables, the outcome, and what goes missing.
 """
 
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 
-from simstudy.generate.losses import with_losses
+from simstudy.errors import InputError, located
+from simstudy.generate.loops import staying_rows
 from simstudy.generate.predictors import (
     draw_predictors,
     draw_variables,
@@ -16,9 +18,12 @@ from simstudy.generate.predictors import (
 )
 from simstudy.generate.random import Stream
 from simstudy.generate.response import draw_outcome
+from simstudy.generate.scope import DrawScope
 from simstudy.generate.spec import DataSpec
-from simstudy.model.data import Batch, Categorical, Column, blanked
-from simstudy.numeric.arrays import Ints
+from simstudy.model.data import Batch, Categorical, blanked, is_same
+from simstudy.model.expression import Expression
+from simstudy.model.grouping import unit_bounds, unit_codes
+from simstudy.numeric.arrays import Bools, Ints
 
 # Freeing one large block makes glibc keep the memory of later batches for reuse. Otherwise it
 # returns each to the system, and the page faults cost more than the drawing.
@@ -31,13 +36,13 @@ def draw(data: DataSpec, seed: int, replications: range | Ints) -> Batch:
     batch = draw_predictors(data.population, stream, strict=False)
     _add_outcome(data, batch, stream, strict=False)
     complete = batch.with_pattern(partial(complete_sample, data))
-    return with_losses(data, complete, stream, strict=False)
+    return _with_losses(data, complete, stream, strict=False)
 
 
 def checked_sample(data: DataSpec) -> Batch:
     """A few data sets that never change. Whatever cannot be drawn for them is an error."""
     sample = complete_sample(data)
-    return with_losses(data, sample, sample_stream(data.population, len(sample)), strict=True)
+    return _with_losses(data, sample, sample_stream(data.population, len(sample)), strict=True)
 
 
 @lru_cache(maxsize=2)
@@ -54,10 +59,10 @@ def _add_outcome(data: DataSpec, batch: Batch, stream: Stream, strict: bool) -> 
     if data.population.lagged:
         # The streams have no state, so each pass repeats the last and settles one more occasion.
         for _ in range(np.diff(batch.bounds).max(initial=0) + 1):
-            before = _numbers(batch.columns[name])
+            before = batch.columns[name]
             draw_outcome(data, batch, stream, strict=False)
             draw_variables(data.population, batch, stream, strict=False)
-            if np.array_equal(before, _numbers(batch.columns[name]), equal_nan=True):
+            if is_same(before, batch.columns[name]):
                 break
     impossible = draw_outcome(data, batch, stream, strict)
     if impossible is not None and data.outcome.levels:
@@ -66,5 +71,32 @@ def _add_outcome(data: DataSpec, batch: Batch, stream: Stream, strict: bool) -> 
         batch.put(name, blanked(batch.columns[name], spoilt))
 
 
-def _numbers(column: Column) -> np.ndarray:
-    return column.codes if isinstance(column, Categorical) else column
+def _with_losses(data: DataSpec, complete: Batch, stream: Stream, strict: bool) -> Batch:
+    """Every rule sees the complete data."""
+    if not data.missing and data.dropout is None:
+        return complete
+    # To a rule the outcome's first lag is missing, even where the outcome was drawn from a 0.
+    population = replace(data.population, lagged=None)
+    scope = DrawScope(complete, stream.child("losses"), population, strict)
+    batch = complete.with_pattern(complete.pattern)
+    for name, rule in data.missing:
+        with located("missing"):
+            batch.put(name, blanked(batch.columns[name], _holds(scope, f"missing {name}", rule)))
+    if data.dropout is None:
+        return batch
+    unit, rule = data.dropout
+    with located("dropout"):
+        leaves = _holds(scope, "dropout", rule)
+    gone, kept = np.zeros(unit_bounds(batch, [unit])[-1], bool), np.empty(batch.n_rows, np.int64)
+    count = staying_rows(leaves, unit_codes(batch, [unit]), gone, kept)
+    return batch.take(kept[:count])
+
+
+def _holds(scope: DrawScope, purpose: str, rule: Expression) -> Bools:
+    """A rule that meets a missing value, such as the first row's lag, does not hold."""
+    values = scope.draw(purpose, rule)
+    if isinstance(values, Categorical) or (
+        scope.strict and np.any((values != 0) & (values != 1) & ~np.isnan(values))
+    ):
+        raise InputError("it must be true or false in each row; for a chance write bernoulli(0.2)")
+    return values == 1

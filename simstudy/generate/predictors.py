@@ -1,4 +1,4 @@
-"""Draws the variables of a generating model."""
+"""Draws a population: first its units, which lay out the rows, and then its variables."""
 
 from functools import lru_cache, partial
 from typing import Any
@@ -7,18 +7,88 @@ import numpy as np
 
 from simstudy.errors import InputError, located
 from simstudy.generate.allocation import levels_and_weights
-from simstudy.generate.layout import draw_units
+from simstudy.generate.loops import runs
 from simstudy.generate.philox import STEP
-from simstudy.generate.population import Population
+from simstudy.generate.pilot import Pilot
+from simstudy.generate.population import Population, check_rows, whole_counts
 from simstudy.generate.random import Stream, digest
 from simstudy.generate.scope import DrawScope
 from simstudy.model.coding import MAX_NUMBERS
-from simstudy.model.data import Batch, Categorical
+from simstudy.model.data import Batch, Categorical, OnDemand
 from simstudy.model.expression import Expression, is_call
+from simstudy.model.grouping import unit_bounds, unit_codes
 from simstudy.numeric.arrays import Ints
+from simstudy.numeric.blocks import bounds_of
 
+CACHED_ROWS = 300_000
 # The fixed sample has about this many rows, in at most this many data sets.
 SAMPLE_ROWS, SAMPLE_SETS = 10_000, 500
+
+
+def _draw_units(population: Population, stream: Stream, strict: bool) -> Batch:
+    """A batch with a column for each unit, and those of the pilot. It may be shared."""
+    rows, n_sets = population.fixed_rows, len(stream.replications)
+    if rows and rows * n_sets <= CACHED_ROWS and not population.pilot:
+        return _balanced(Population(population.units, population.crossed), n_sets)
+    return _lay_out(population, stream, strict)
+
+
+@lru_cache(maxsize=4)
+def _balanced(population: Population, n_sets: int) -> Batch:
+    """Every batch of this size has the same units, and all that it remembers of them."""
+    return _lay_out(population, Stream.of(0, "", range(n_sets)), strict=True)
+
+
+def _lay_out(population: Population, stream: Stream, strict: bool) -> Batch:
+    """Start from one row a data set, and split every row into the next unit's."""
+    batch, pilot = Batch(np.arange(len(stream.replications) + 1), {}), population.pilot
+    # The pilot's cluster that each row takes, once it is chosen.
+    clusters = None
+    for name, count in population.units:
+        with located("units", name):
+            if count is None:
+                assert pilot and clusters is not None
+                sizes = np.diff(pilot.bounds)[clusters]
+            else:
+                scope = DrawScope(batch, stream.child("units"), population, strict)
+                sizes = whole_counts(scope.draw(name, count), least=int(isinstance(count, float)))
+            batch = _split_rows(batch, name, sizes, name in population.crossed)
+        if isinstance(count, float):
+            batch.levels[name] = range(round(count))
+        if pilot and name == pilot.unit:
+            picks = stream.child("pilot").uniform(unit_bounds(batch, [name]))
+            clusters = (picks * (len(pilot.bounds) - 1)).astype(np.int64)[unit_codes(batch, [name])]
+        elif clusters is not None:
+            clusters = np.repeat(clusters, sizes)
+    if pilot and clusters is not None:
+        _add_pilot(batch, pilot, clusters)
+    return batch
+
+
+def _split_rows(batch: Batch, name: str, sizes: Ints, crossed: bool) -> Batch:
+    """Row `i` becomes `sizes[i]` rows. Few models read all the columns, so these wait."""
+    starts = bounds_of(sizes)
+    bounds = starts[batch.bounds]
+    check_rows(np.diff(bounds).max(initial=0))
+    columns = OnDemand.of(batch.columns, partial(runs, starts=starts))
+    units = OnDemand.of(batch.units, partial(runs, starts=starts))
+    columns[name] = partial(_count_up, starts, np.float64)
+    units[name] = partial(_count_up, starts if crossed else bounds, np.int64)
+    split = Batch(bounds, columns, units, batch.levels)
+    split.finite.update(columns)
+    return split
+
+
+def _count_up(starts: Ints, kind: type) -> np.ndarray:
+    return runs(np.zeros(len(starts) - 1, kind), starts, step=1)
+
+
+def _add_pilot(batch: Batch, pilot: Pilot, clusters: Ints) -> None:
+    """A unit with more rows than its cluster starts that again."""
+    within = np.asarray(batch.columns[list(batch.units)[-1]]).astype(np.int64)
+    rows = pilot.bounds[clusters] + within % np.diff(pilot.bounds)[clusters]
+    for name, column in pilot.columns.items():
+        batch.put(name, column.take(rows))
 
 
 def sample_stream(population: Population, n_sets: int) -> Stream:
@@ -28,7 +98,7 @@ def sample_stream(population: Population, n_sets: int) -> Stream:
 @lru_cache(maxsize=2)
 def fixed_sample(population: Population) -> Batch:
     """A few data sets that never change, on which the model is checked and its levels settled."""
-    rows = draw_units(population, sample_stream(population, 1), strict=True).n_rows
+    rows = _draw_units(population, sample_stream(population, 1), strict=True).n_rows
     n_sets = min(max(SAMPLE_ROWS // max(rows, 1), 1), SAMPLE_SETS)
     drawn = draw_predictors(population, sample_stream(population, n_sets), strict=True)
     if not drawn.n_rows:
@@ -39,7 +109,7 @@ def fixed_sample(population: Population) -> Batch:
 def draw_predictors(population: Population, stream: Stream, strict: bool) -> Batch:
     """`strict` is for the fixed sample, in which an impossible value is an error."""
     pattern = None if strict else partial(fixed_sample, population)
-    batch = draw_units(population, stream, strict).with_pattern(pattern)
+    batch = _draw_units(population, stream, strict).with_pattern(pattern)
     if np.diff(batch.bounds).max(initial=0) * len(population.variables) > MAX_NUMBERS:
         raise InputError(f"rows times variables is over the limit of {MAX_NUMBERS:,} numbers")
     if population.lagged:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, located, unknown
+from simstudy.generate.distributions import Shape, shape_of
 from simstudy.generate.pilot import parse_pilot
 from simstudy.generate.population import Population
 from simstudy.generate.scope import DRAWING_FUNCTIONS
-from simstudy.generate.shapes import Shape, shape_of
-from simstudy.model.constants import substitute
+from simstudy.model.evaluate import substitute
 from simstudy.model.expression import Expression, Name, names_in, parse_expression
 from simstudy.model.keys import column_name, column_names, mapping, read
 from simstudy.model.spec import ModelSpec

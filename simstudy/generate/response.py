@@ -3,22 +3,21 @@
 import numpy as np
 
 from simstudy.errors import InputError
-from simstudy.generate.covariance import residual_factor
-from simstudy.generate.distributions import DISTRIBUTIONS
+from simstudy.generate.distributions import DISTRIBUTIONS, Shape
 from simstudy.generate.loops import add_by_unit, add_multiple, correlate
 from simstudy.generate.outcome import INVERSES
 from simstudy.generate.plan import SCALE, Block, Effect
 from simstudy.generate.predictors import put_levels
 from simstudy.generate.random import Stream
 from simstudy.generate.scope import DrawScope
-from simstudy.generate.shapes import Shape
 from simstudy.generate.spec import DataSpec
+from simstudy.generate.truth import residual_factor
 from simstudy.model.coding import Part, multiply, part_values
 from simstudy.model.data import Batch, Categorical
 from simstudy.model.families import FAMILIES
 from simstudy.model.families.family import Drawing
 from simstudy.model.grouping import group_rows, unit_bounds, unit_codes
-from simstudy.model.predictors import read_predictors
+from simstudy.model.inputs import read_predictors
 from simstudy.model.spec import Residual
 from simstudy.model.variables import Variables
 from simstudy.numeric.arrays import Bools, Floats, Ints
@@ -57,12 +56,8 @@ def draw_outcome(data: DataSpec, batch: Batch, stream: Stream, strict: bool) -> 
 
 class _Drawing(Drawing):
     def __init__(self, data: DataSpec, variables: Variables, stream: Stream) -> None:
-        self.data, self.variables, self.batch, self.stream = (
-            data,
-            variables,
-            variables.batch,
-            stream,
-        )
+        self.data, self.variables, self.stream = data, variables, stream
+        self.batch = variables.batch
         self.truth, self.n_categories = data.truth, len(data.outcome.levels)
         values, self.weights, self.times = read_predictors(variables)
         # `time` may be both a number and, in ar1(0 + time | id), a factor.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, located
-from simstudy.generate.covariance import block_factor, residual_factor
+from simstudy.generate.distributions import Shape
 from simstudy.generate.outcome import Outcome, parse_outcome, uses_lag
 from simstudy.generate.plan import Plan, make_plan
 from simstudy.generate.population import Population
@@ -16,14 +16,13 @@ from simstudy.generate.predictors import fixed_sample
 from simstudy.generate.random import Stream, digest
 from simstudy.generate.reader import Reader, named_entries
 from simstudy.generate.scope import DrawScope
-from simstudy.generate.shapes import Shape
-from simstudy.generate.truth import parse_truth
+from simstudy.generate.truth import block_factor, parse_truth, residual_factor
 from simstudy.model.build import Builder
 from simstudy.model.expression import Expression, calls_in, names_in
+from simstudy.model.inputs import Response
 from simstudy.model.keys import mapping, read
-from simstudy.model.outcome import Response
+from simstudy.model.options import parse_process
 from simstudy.model.parameters import Parameter
-from simstudy.model.process import parse_process
 from simstudy.model.spec import PROCESS_KEYS, ModelSpec
 from simstudy.model.spelling import normalise
 from simstudy.model.variables import Variables

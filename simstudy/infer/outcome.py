@@ -10,7 +10,7 @@ from simstudy.fit.result import ENDINGS, STATUS_OF_ENDING, STATUSES, Ending
 from simstudy.numeric.arrays import Bools, Floats, Ints
 
 MEASURES = ("estimate", "se", "df", "lower", "upper", "p")
-BOUNDARY, NOT_CONVERGED, FAILED = map(STATUSES.index, ("boundary", "not_converged", "failed"))
+BOUNDARY, FAILED = STATUSES.index("boundary"), STATUSES.index("failed")
 REASONS = tuple(ENDINGS[ending][1] for ending in Ending)
 
 

@@ -20,10 +20,8 @@ def whitened(spec: ModelSpec, design: Design, fits: Fits) -> tuple[Floats, Float
         from simstudy.fit.linear_mixed.marginal import whiten
 
         return whiten(design, spec, fits)
-    columns, roots = (
-        design.location.values,
-        1 if design.weights is None else np.sqrt(design.weights),
-    )
+    columns = design.location.values
+    roots = 1 if design.weights is None else np.sqrt(design.weights)
     fixed = block_transform(fits.estimate[:, None, : len(columns)], columns, design.bounds)[0]
     return columns * roots, (design.outcome_less_offset() - fixed) * roots
 

@@ -16,7 +16,7 @@ from simstudy.errors import InputError
 from simstudy.model.data import Categorical
 from simstudy.model.design import Matrix
 from simstudy.model.formula import Term, Terms, Variable, squeeze
-from simstudy.model.polynomial import Polynomial
+from simstudy.model.functions import Polynomial
 from simstudy.model.variables import Values
 from simstudy.numeric.arrays import Floats
 

@@ -190,6 +190,12 @@ def is_missing(column: Column) -> Bools:
     return column.codes < 0 if isinstance(column, Categorical) else np.isnan(column)
 
 
+def is_same(first: Column, second: Column) -> bool:
+    """Whether they hold the same numbers, or the same codes."""
+    left, right = (c.codes if isinstance(c, Categorical) else c for c in (first, second))
+    return np.array_equal(left, right, equal_nan=True)
+
+
 def blanked(column: Column, rows: Bools) -> Column:
     """A copy in which these rows are missing."""
     if isinstance(column, Categorical):

@@ -1,12 +1,13 @@
-"""Evaluates expressions over the flat columns of a batch."""
+"""Evaluates expressions: over the flat columns of a batch, or at once where they are constant."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from simstudy.errors import InputError, unknown
 from simstudy.model.data import Batch, Categorical, Column, as_categorical, is_missing, label
-from simstudy.model.expression import Call, Expression, Name, names_in
+from simstudy.model.expression import UNIT_KEYS, Call, Expression, Name, names_in, parse_expression
 from simstudy.model.functions import (
     ACROSS_ROWS,
     ELEMENTWISE,
@@ -55,8 +56,9 @@ class Scope:
         if call.function in ACROSS_ROWS:
             check_arguments(call, (1,), ACROSS_ROWS[call.function])
             return self._across_rows(call)
-        function, counts = OPERATORS.get(call.function) or ELEMENTWISE[call.function]
-        check_arguments(call, counts, ())
+        if (function := OPERATORS.get(call.function)) is None:
+            function, counts = ELEMENTWISE[call.function]
+            check_arguments(call, counts, ())
         values = [self.value(argument) for argument in call.arguments]
         if any(isinstance(value, str | Categorical) for value in values):
             if call.function in ("==", "!="):
@@ -152,3 +154,47 @@ def _label_codes(call: Call, values: list[Value]) -> list[Any]:
         raise unknown("level", labels[0], levels)
     codes = [column.relevel(levels).codes for column in columns]
     return [*(np.where(code < 0, np.nan, code) for code in codes), *map(levels.index, labels)]
+
+
+def constant(source: object, factors: Mapping[str, object]) -> float:
+    """The value of a number, or of an expression of factors."""
+    expression = parse_expression(source, ELEMENTWISE)
+    for name in names_in(expression):
+        if name not in factors:
+            raise unknown("factor", name, factors)
+    result = substitute(expression, factors)
+    if not isinstance(result, float) or not np.isfinite(result):
+        raise InputError(f"'{source}' is {result!r}, not a finite number")
+    return result
+
+
+def substitute(expression: Expression, values: Mapping[str, object]) -> Expression:
+    """Put values in place of names, and work out what no longer depends on the data."""
+    if isinstance(expression, Name) and expression.name in values:
+        return _literal(expression.name, values[expression.name])
+    if not isinstance(expression, Call):
+        return expression
+    function = expression.function
+    arguments = tuple(substitute(argument, values) for argument in expression.arguments)
+    keywords = tuple(
+        (key, item if key in UNIT_KEYS else substitute(item, values))
+        for key, item in expression.keywords
+    )
+    call = Call(function, arguments, keywords)
+    known = [isinstance(argument, float | str) for argument in arguments]
+    if function == "where" and len(known) == 3 and isinstance(arguments[0], float):
+        return arguments[1] if arguments[0] else arguments[2]
+    if all(known) and (function in OPERATORS or function in ELEMENTWISE):
+        value = Scope(Batch(np.array([0, 1]), {})).value(call)
+        return value + 0.0 if isinstance(value, float) else call
+    return call
+
+
+def _literal(name: str, value: object) -> Expression:
+    if isinstance(value, list | tuple):
+        return Call("list", tuple(_literal(name, item) for item in value))
+    if isinstance(value, int | float | np.number):
+        return float(value) + 0.0
+    if not isinstance(value, str):
+        raise InputError(f"the factor '{name}' is {value!r}, which an expression cannot use")
+    return value

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from simstudy.errors import InputError
-from simstudy.model.constants import substitute
+from simstudy.model.evaluate import substitute
 from simstudy.model.expression import (
     MAX_LENGTH,
     NAME,

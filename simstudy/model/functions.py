@@ -1,12 +1,19 @@
 """The operators and functions that expressions may call."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any
 
 import numpy as np
 
 from simstudy.errors import InputError, unknown
+from simstudy.model.data import label
 from simstudy.model.expression import Call, Expression, Name, is_call
+from simstudy.numeric.arrays import Floats, Ints
+
+MAX_DEGREE = 20
 
 
 def _truth_value(result: Any, *operands: Any) -> Any:
@@ -18,8 +25,8 @@ def _truth_value(result: Any, *operands: Any) -> Any:
     return result
 
 
-def _comparison(compare: np.ufunc) -> Callable[[Any, Any], Any]:
-    return lambda left, right: _truth_value(compare(left, right), left, right)
+def _compare(compare: Callable[..., Any], left: Any, right: Any) -> Any:
+    return _truth_value(compare(left, right), left, right)
 
 
 def _both(left: Any, right: Any) -> Any:
@@ -42,27 +49,23 @@ def _round(value: Any, digits: Any = 0.0) -> Any:
     return np.rint(value * 10.0**digits) / 10.0**digits
 
 
-# Each has its function and the numbers of arguments that it takes.
-OPERATORS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
-    "+": (np.add, (2,)),
-    "-": (np.subtract, (2,)),
-    "*": (np.multiply, (2,)),
-    "/": (np.divide, (2,)),
-    "//": (np.floor_divide, (2,)),
-    "%": (np.mod, (2,)),
-    "^": (lambda base, power: np.asarray(base) ** power, (2,)),
-    "negative": (np.negative, (1,)),
-    "==": (_comparison(np.equal), (2,)),
-    "!=": (_comparison(np.not_equal), (2,)),
-    "<": (_comparison(np.less), (2,)),
-    "<=": (_comparison(np.less_equal), (2,)),
-    ">": (_comparison(np.greater), (2,)),
-    ">=": (_comparison(np.greater_equal), (2,)),
-    "not": (_negation, (1,)),
-    "and": (_both, (2,)),
-    "or": (lambda left, right: _negation(_both(_negation(left), _negation(right))), (2,)),
+_COMPARISONS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **{symbol: partial(_compare, compare) for symbol, compare in _COMPARISONS.items()},
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "//": np.floor_divide,
+    "%": np.mod,
+    "^": lambda base, power: np.asarray(base) ** power,
+    "negative": np.negative,
+    "not": _negation,
+    "and": _both,
+    "or": lambda left, right: _negation(_both(_negation(left), _negation(right))),
 }
 _SIMPLE = ["log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor", "ceil", "sin", "cos"]
+# Each has its function and the numbers of arguments that it takes.
 ELEMENTWISE: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
     **{name: (getattr(np, name), (1,)) for name in _SIMPLE},
     "expit": (expit, (1,)),
@@ -99,3 +102,49 @@ def unit_names(per: Expression | None) -> tuple[str, ...]:
     if per is not None and not all(isinstance(item, Name | str) for item in items):
         raise InputError("`per=` and `by=` take a name, or a list of names")
     return () if per is None else tuple(getattr(item, "name", str(item)) for item in items)
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """The columns of `poly`: (degree, rows)."""
+
+    columns: Floats
+
+    def take(self, rows: Ints) -> "Polynomial":
+        return Polynomial(self.columns.take(rows, axis=1))
+
+
+def poly_arguments(call: Call) -> tuple[Expression, int, bool]:
+    check_arguments(call, (1, 2), ("degree", "raw"))
+    degree = call.arguments[1] if len(call.arguments) == 2 else call.keyword("degree")
+    if not isinstance(degree, float) or degree not in range(1, MAX_DEGREE + 1):
+        raise InputError(f"poly() needs a degree from 1 to {MAX_DEGREE}, not {label(degree)}")
+    if call.keyword("raw") not in (None, 0.0, 1.0):
+        raise InputError("poly() takes raw=TRUE or raw=FALSE")
+    return call.arguments[0], int(degree), bool(call.keyword("raw"))
+
+
+def polynomial(call: Call, at: Floats, data: Floats, total: Callable[[Floats], Any]) -> Floats:
+    """R's `poly`: the polynomials that are orthonormal over `data`, evaluated `at` some points.
+
+    `total` sums over a data set, skipping what is missing.
+    """
+    _, degree, raw = poly_arguments(call)
+    if raw:
+        return np.stack([at**power for power in range(1, degree + 1)])
+    columns = np.empty((degree, len(at)))
+    with np.errstate(all="ignore"):
+        count = total(data * 0 + 1)
+        centre, norm = total(data) / count, np.array(0.0)
+        points = (data - centre, at - centre)
+        older, newer = [0.0, 0.0], [x * 0 + 1 / np.sqrt(count) for x in points]
+        for column in columns:
+            shift = total(points[0] * newer[0] ** 2)
+            grown = [
+                (x - shift) * p - norm * q for x, p, q in zip(points, newer, older, strict=True)
+            ]
+            norm, size = (np.sqrt(total(part**2)) for part in (grown[0], points[0] * newer[0]))
+            norm = np.where(norm > 1e-10 * size, norm, np.nan)
+            older, newer = newer, [part / norm for part in grown]
+            column[:] = newer[1]
+    return columns

@@ -9,9 +9,8 @@ from simstudy.errors import InputError
 from simstudy.model.data import Batch, Categorical, Column, as_categorical
 from simstudy.model.evaluate import Scope
 from simstudy.model.expression import Call, Expression, Name, is_call, names_in
-from simstudy.model.functions import check_arguments
+from simstudy.model.functions import Polynomial, check_arguments, poly_arguments, polynomial
 from simstudy.model.grouping import unit_key, unit_sums
-from simstudy.model.polynomial import Polynomial, poly_arguments, polynomial
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Bools, Floats, Ints
 

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from simstudy.analysis.model_at import ModelAt
-from simstudy.analysis.tables.shares import intraclass_correlations, mixed_r_squared
+from simstudy.analysis.model_at import ModelAt, intraclass_correlations, mixed_r_squared
 from simstudy.generate.draw import checked_sample, complete_sample, draw
 from simstudy.generate.spec import DataSpec
 from simstudy.model.build import build_design

@@ -12,6 +12,7 @@ from statistics import median_high
 from typing import NamedTuple
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -139,7 +140,7 @@ def _body(cells: pd.DataFrame, start: int) -> pd.DataFrame:
     filled = sum(column != "" for _, column in cells.items())
     differing = sum(column != column.iloc[0] for _, column in cells.items())
     kept = (filled > 0) & (differing > 0)
-    if (header != "").sum() > 1 and (filled == 1).any():
+    if (header != "").sum() > 1 and np.any(filled == 1):
         kept &= (filled > 1) | ~cells.iloc[:, 0].str.contains(r"^#|[^\W\d].* ")
     body = cells[kept]
     for row, first in body.iloc[-1:, 0].items():

@@ -17,7 +17,7 @@ from simstudy.infer.analyse import analyse
 from simstudy.infer.outcome import Outcome
 from simstudy.model.data import Batch
 from simstudy.model.expression import calls_in, names_in
-from simstudy.model.polynomial import poly_arguments
+from simstudy.model.functions import poly_arguments
 from simstudy.model.spec import ModelSpec
 from simstudy.store.reader import Store
 from simstudy.study.spec import Cell, Study

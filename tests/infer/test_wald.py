@@ -7,7 +7,7 @@ from statsmodels.stats.anova import anova_lm
 
 import simstudy
 from simstudy.errors import InputError
-from simstudy.infer.tests.contrasts import parse_contrast
+from simstudy.infer.tests.hypotheses import parse_contrast
 from tests.support.analysed import Trial
 from tests.support.designs import BASIC, table
 

@@ -6,7 +6,7 @@ from simstudy.errors import InputError
 from simstudy.model.build import build_design
 from simstudy.model.frames import to_batch
 from simstudy.model.options import parse_model
-from simstudy.model.prediction import location_columns
+from simstudy.model.prediction import Points
 from simstudy.model.sorting import number_units, sort_rows, ties
 from tests.support.designs import design_of, names_of, table
 
@@ -148,16 +148,16 @@ def test_columns_at_new_values():
     design = build_design(spec, batch)
     at = {name: frame[name][:5].tolist() for name in ("a", "x", "z", "time")}
     at["mean(x, per=id)"] = frame.groupby("id").x.transform("mean")[:5].tolist()
-    columns = location_columns(spec, batch, design, at)
+    columns = Points(spec, batch, design, at).columns(design.location)
     np.testing.assert_allclose(columns, design.location.values[:, :5], atol=1e-12)
 
-    columns = location_columns(spec, batch, design, {"a": ["q"]})
+    columns = Points(spec, batch, design, {"a": ["q"]}).columns(design.location)
     typical = dict(zip(design.location.names, columns[:, 0], strict=True))
     assert (typical["a[q]"], typical["a[r]"], typical["factor(time)[2]"]) == (1, 0, 0.25)
     assert typical["scale(z)"] == pytest.approx(0, abs=1e-12)
     assert typical["mean(x,per=id)"] == pytest.approx(frame.x.mean())
     with pytest.raises(InputError, match="unknown level of a 's'"):
-        location_columns(spec, batch, design, {"a": ["s"]})
+        Points(spec, batch, design, {"a": ["s"]}).columns(design.location)
 
 
 def test_numbers_with_a_last_minus_do_not_pass_for_categories():

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 from simstudy.errors import InputError
-from simstudy.model.constants import constant
-from simstudy.model.evaluate import Scope
+from simstudy.model.evaluate import Scope, constant
 from simstudy.model.expression import parse_expression
 from simstudy.model.frames import to_batch
 from simstudy.model.functions import FUNCTIONS

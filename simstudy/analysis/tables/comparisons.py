@@ -15,7 +15,7 @@ from simstudy.infer.tests.likelihood_ratio import LikelihoodRatio, require_same_
 from simstudy.infer.tests.pseudo_r2 import pseudo_r2
 from simstudy.infer.tests.selection import COUNTS, CRITERIA, POSTERIOR_CRITERIA, criterion
 from simstudy.infer.tests.tails import chi_square_p
-from simstudy.model.data import Batch, Categorical, Column
+from simstudy.model.data import Batch, is_same
 from simstudy.model.formula import Bar, Formula, Terms
 from simstudy.model.keys import one_of
 from simstudy.model.parameters import Kind
@@ -103,20 +103,14 @@ def _likelihood_ratio(cache: FitCache) -> dict[str, Any]:
 def _cache_of(smaller: Estimates, larger: Estimates) -> FitCache:
     first, second = smaller.batch, larger.batch
     shared = first.columns.keys() & second.columns.keys()
-    if first.n_rows != second.n_rows or not all(
-        _same(first.columns[name], second.columns[name]) for name in shared
-    ):
+    alike = all(is_same(first.columns[name], second.columns[name]) for name in shared)
+    if first.n_rows != second.n_rows or not alike:
         raise InputError("the two fits were not given the same table, so they do not compare")
     batch = Batch(first.bounds, {**first.columns, **second.columns}, row_names=first.row_names)
     cache = FitCache(batch, {"smaller": smaller.spec, "larger": larger.spec}, np.array([1]))
     cache.adopt("smaller", smaller.fitted)
     cache.adopt("larger", larger.fitted)
     return cache
-
-
-def _same(first: Column, second: Column) -> bool:
-    values = (c.codes if isinstance(c, Categorical) else c for c in (first, second))
-    return np.array_equal(*values, equal_nan=True)  # type: ignore[misc, arg-type]
 
 
 def _reductions(spec: ModelSpec) -> Iterator[tuple[str, ModelSpec]]:

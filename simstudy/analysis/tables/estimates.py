@@ -1,4 +1,4 @@
-"""What every fit has: its parameters, how it ended, and the rows that it used."""
+"""What every fit has: its parameters and what follows from them, how it ended, and its rows."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.model_at import ModelAt
+from simstudy.analysis.model_at import ModelAt, intraclass_correlations, mixed_r_squared
 from simstudy.errors import InputError, SimstudyError
 from simstudy.fit.basis import orthonormal
 from simstudy.fit.result import STATUSES, Ending
@@ -83,6 +83,24 @@ class Estimates:
         of = {p.name: meanings[p.kind] for p in slopes if p.kind in meanings}
         table = np.exp(self.terms.loc[list(of), ["estimate", "lower", "upper"]])
         return table.rename(columns={"estimate": "ratio"}).assign(of=list(of.values()))
+
+    @quietly
+    def r_squared(self) -> dict[str, float]:
+        """`plain` and `adjusted` for a regression; otherwise `marginal` and `conditional`."""
+        if self.spec.family != "gaussian" or self.spec.method == "two_step":
+            raise InputError("R-squared needs a gaussian model with estimates of its variances")
+        model = self._at_estimates()
+        return _regression_r_squared(model) if self.spec.is_regression else mixed_r_squared(model)
+
+    @quietly
+    def icc(self) -> dict[str, float]:
+        """Each grouping's share of the variance that the fixed effects leave.
+
+        Outside the Gaussian family it is the latent ICC, on the scale of the link.
+        """
+        if self.spec.method == "two_step":
+            raise InputError("the ICC needs a model with estimates of its variances")
+        return intraclass_correlations(self._at_estimates())
 
     def profile(self, *names: str) -> pd.DataFrame:
         """Profile intervals, of the ML fit, for these parameters or for all."""
@@ -174,3 +192,14 @@ def _repeated_columns(design: Design) -> str:
         places = np.flatnonzero(np.diagonal(factor)[len(ones) :] == 0)
         names += [prefix + matrix.names[place] for place in places]
     return f" ({', '.join(names[:10])})" if names else ""
+
+
+def _regression_r_squared(model: ModelAt) -> dict[str, float]:
+    design, intercept = model.design, model.spec.formula.fixed.intercept
+    outcome, (size, rows) = design.outcome_less_offset(), design.location.values.shape
+    weights = np.ones(rows) if design.weights is None else design.weights
+    centre = intercept * (weights @ outcome) / weights.sum()
+    residuals = outcome - model.fixed(design.location.values)[:, 0]
+    left = (weights @ residuals**2) / (weights @ (outcome - centre) ** 2)
+    adjusted = 1 - left * (rows - intercept) / (rows - size)
+    return {"plain": float(1 - left), "adjusted": float(adjusted)}

@@ -1,7 +1,6 @@
 """What a fit predicts on a grid of its predictors: marginal means, probabilities and counts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from itertools import combinations, product
 from typing import Any
 
@@ -12,17 +11,16 @@ import scipy
 from simstudy.analysis.model_at import ModelAt
 from simstudy.analysis.tables.estimates import Estimates, first, quietly
 from simstudy.errors import InputError, unknown
-from simstudy.infer.tests.contrasts import Hypothesis
+from simstudy.infer.tests.hypotheses import Hypothesis
 from simstudy.infer.tests.wald import row_tests
 from simstudy.model.data import Categorical, label
-from simstudy.model.design import Matrix
-from simstudy.model.expression import Call, names_in
+from simstudy.model.expression import names_in
 from simstudy.model.families import FAMILIES
 from simstudy.model.families.family import expit
-from simstudy.model.formula import Terms, Variable, squeeze
+from simstudy.model.formula import squeeze
 from simstudy.model.keys import one_of
 from simstudy.model.parameters import Kind
-from simstudy.model.prediction import location_columns
+from simstudy.model.prediction import Points
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.quadrature import gauss_hermite
 
@@ -35,8 +33,8 @@ NODES, SOBOL_POINTS = (201, 41, 17, 9), 2**14
 # The delta method's step, in standard errors.
 STEP = 1e-4
 
-# The values of each predictor: along its own axis of a grid, or at every point of the grid.
-Values = Mapping[str, Sequence[Any]]
+# The values of each predictor along its own axis of a grid.
+Axes = Mapping[str, Sequence[Any]]
 
 
 def scales(family: str) -> dict[str, Any]:
@@ -56,7 +54,7 @@ class Predictions(Estimates):
         if FAMILIES[self.spec.family].by_category:
             raise InputError("a multinomial model has no single mean: ask for its predictions")
         axes, points = self._grid(by, at or {}, MAX_PAIRED if pairs else MAX_POINTS)
-        columns = location_columns(self.spec, self.batch, self.design, points)
+        columns = points.columns(self.design.location)
         rows = np.pad(columns.T, [(0, 0), (0, len(self.terms) - len(columns))])
         if not pairs:
             tests = first(row_tests(self.fitted, Hypothesis(rows), self.alpha))
@@ -90,8 +88,8 @@ class Predictions(Estimates):
         offered = scales(self.spec.family)
         scale = one_of("scale", offered)(scale or next(iter(offered)))
         axes, points = self._grid(by, at or {}, MAX_POINTS)
-        location, offset = self._columns(self.design.location, points), self._offset(points)
-        effects = [self._columns(term.effects, points) for term in self.design.random]
+        location, offset = points.columns(self.design.location), points.offset()[:, None]
+        effects = [points.columns(term.effects) for term in self.design.random]
         labels, link = _link(self._at_estimates(), scale)
 
         def linked(values: Floats) -> Floats:
@@ -117,8 +115,7 @@ class Predictions(Estimates):
                     found[name] = np.unique(column).tolist()
         return found
 
-    def _grid(self, by: Sequence[str], at: Mapping[str, Any], most: int) -> tuple[Values, Values]:
-        """Its axes, and its points."""
+    def _grid(self, by: Sequence[str], at: Mapping[str, Any], most: int) -> tuple[Axes, Points]:
         known: dict[str, Any] = self.predictor_values() | self.design.location.levels if by else {}
         for name in by:
             if name not in known and name not in at:
@@ -126,29 +123,9 @@ class Predictions(Estimates):
         axes = {name: list(known[name]) for name in by if name not in at}
         axes |= {name: np.atleast_1d(values).tolist() for name, values in at.items()}
         if not 0 < (count := np.prod([float(len(values)) for values in axes.values()])) <= most:
-            raise InputError(
-                f"{count:,.0f} combinations of predictors: expected from 1 to {most:,}"
-            )
-        return axes, dict(zip(axes, zip(*product(*axes.values()), strict=True), strict=True))
-
-    def _columns(self, matrix: Matrix, points: Values, *more: Variable) -> Floats:
-        """Any of the formula's matrices at new points, as if it were the location's."""
-        formula = self.spec.formula
-        every = Terms(True, tuple((variable,) for variable in (*formula.predictors, *more)))
-        spec = replace(self.spec, formula=replace(formula, fixed=every))
-        return location_columns(spec, self.batch, replace(self.design, location=matrix), points)
-
-    def _offset(self, points: Values) -> Floats | float:
-        """An offset is 0, for one unit of exposure, unless the points give its variables."""
-        given = [
-            Variable(f"{offset.name}'", call.arguments[0])
-            for offset in self.spec.formula.offsets
-            if isinstance(call := offset.expression, Call) and points.keys() & set(names_in(call))
-        ]
-        if not given:
-            return 0.0
-        matrix = replace(self.design.location, parts=tuple(((v.name, ""),) for v in given))
-        return self._columns(matrix, points, *given).sum(axis=0)[:, None]
+            raise InputError(f"{count:,.0f} combinations of predictors: expected 1 to {most:,}")
+        points = dict(zip(axes, zip(*product(*axes.values()), strict=True), strict=True))
+        return axes, Points(self.spec, self.batch, self.design, points)
 
     def _standard_errors(self, function: Callable[[Floats], Floats]) -> Floats:
         """By the delta method. A parameter on its boundary counts as known."""
@@ -163,7 +140,7 @@ class Predictions(Estimates):
         return np.sqrt((covariance[np.ix_(free, free)] @ slopes * slopes).sum(axis=0))
 
 
-def _index(axes: Values, *further: tuple[str, list[str]]) -> pd.MultiIndex:
+def _index(axes: Axes, *further: tuple[str, list[str]]) -> pd.MultiIndex:
     names, levels = zip(*axes.items(), *further, strict=True)
     return pd.MultiIndex.from_product(levels, names=names)
 

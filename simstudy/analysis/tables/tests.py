@@ -10,9 +10,13 @@ from simstudy.infer.tests import wald
 from simstudy.infer.tests.anova.entries import require_gaussian
 from simstudy.infer.tests.anova.mean_squares import UNBALANCED, MeanSquares
 from simstudy.infer.tests.anova.repeated_measures import CORRECTIONS, RepeatedMeasures
-from simstudy.infer.tests.contrasts import contrast_hypothesis, parse_contrast
+from simstudy.infer.tests.hypotheses import (
+    contrast_hypothesis,
+    effect_hypothesis,
+    effects,
+    parse_contrast,
+)
 from simstudy.infer.tests.tails import FTest
-from simstudy.infer.tests.type_three import effect_hypothesis, effects
 
 
 class Tests(Estimates):

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.errors import InputError, located, unknown
-from simstudy.model.constants import substitute
 from simstudy.model.design import Design, Matrix
+from simstudy.model.evaluate import substitute
 from simstudy.model.expression import Call, parse_expression
 from simstudy.model.naming import category_prefixes, effect_names
 from simstudy.model.parameters import Kind, Parameter

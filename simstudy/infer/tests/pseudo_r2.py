@@ -15,8 +15,8 @@ from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import Outcome
 from simstudy.infer.tests.likelihood_ratio import require_same_outcome, require_two
 from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth
-from simstudy.model.constants import constant
 from simstudy.model.design import Design, RandomTerm
+from simstudy.model.evaluate import constant
 from simstudy.model.grouping import batch_codes
 from simstudy.model.keys import read
 from simstudy.model.parameters import Kind, Parameter

@@ -9,10 +9,14 @@ from simstudy.errors import InputError, located
 from simstudy.infer.fit_cache import FitCache
 from simstudy.infer.fitted import COEFFICIENTS, Fitted
 from simstudy.infer.outcome import Outcome
-from simstudy.infer.tests.contrasts import Hypothesis, contrast_hypothesis, parse_contrast
+from simstudy.infer.tests.hypotheses import (
+    Hypothesis,
+    contrast_hypothesis,
+    effect_hypothesis,
+    parse_contrast,
+)
 from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth, all_zero
 from simstudy.infer.tests.tails import FTest, f_test
-from simstudy.infer.tests.type_three import effect_hypothesis
 from simstudy.infer.uncertainty.intervals import credible, limits
 from simstudy.model.design import Design
 from simstudy.model.parameters import Kind

@@ -10,7 +10,7 @@ import numpy as np
 
 from simstudy.errors import InputError, located, unknown
 from simstudy.infer.outcome import Outcome
-from simstudy.model.constants import constant
+from simstudy.model.evaluate import constant
 from simstudy.model.keys import mapping, read
 from simstudy.model.spelling import match_name
 from simstudy.planning.solve.search import LONG_LOOK, Score

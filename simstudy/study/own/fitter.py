@@ -13,7 +13,7 @@ from simstudy.fit.result import STATUSES
 from simstudy.infer.outcome import MEASURES, Outcome
 from simstudy.model.data import Batch
 from simstudy.model.keys import mapping
-from simstudy.model.process import parse_process
+from simstudy.model.options import parse_process
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import find_name, normalise
 from simstudy.numeric.arrays import Floats, Ints

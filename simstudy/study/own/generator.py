@@ -11,8 +11,8 @@ from simstudy.errors import InputError, located
 from simstudy.generate.population import MAX_ROWS
 from simstudy.generate.random import Stream, digest
 from simstudy.infer.outcome import FAILED, MEASURES, Outcome
-from simstudy.model.constants import constant
 from simstudy.model.data import Batch, Categorical
+from simstudy.model.evaluate import constant
 from simstudy.model.keys import mapping
 from simstudy.model.spec import ModelSpec
 from simstudy.study.own.fitter import coded_reasons

@@ -16,7 +16,7 @@ from simstudy.model.design import Design
 from simstudy.model.frames import to_batch
 from simstudy.model.keys import one_of
 from simstudy.model.naming import term_parameters
-from simstudy.model.process import parse_process
+from simstudy.model.options import parse_process
 
 FAMILIES = {
     "gaussian": sm.families.Gaussian,

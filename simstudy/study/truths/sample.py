@@ -15,8 +15,8 @@ from simstudy.infer.analyse import check_model
 from simstudy.infer.tests.kinds import check_test
 from simstudy.infer.tests.spec import Known
 from simstudy.model.build import build_design
-from simstudy.model.constants import constant
 from simstudy.model.design import Design, shared_rows
+from simstudy.model.evaluate import constant
 from simstudy.model.expression import Expression, calls_in, names_in
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import find_name, match_name

@@ -9,8 +9,8 @@ import numpy as np
 from simstudy.errors import InputError
 from simstudy.fit.basis import orthonormal
 from simstudy.infer.terms import term_variables, varies_within
+from simstudy.infer.tests.hypotheses import orthonormal_contrasts, type_three
 from simstudy.infer.tests.tails import FTest, chi_square_p, f_test
-from simstudy.infer.tests.type_three import orthonormal_contrasts, type_three
 from simstudy.model.design import Design, Matrix
 from simstudy.model.grouping import batch_codes, first_rows
 from simstudy.numeric.arrays import Bools, Floats

@@ -1,18 +1,24 @@
-"""A model's outcome as numbers, checked against its family."""
+"""All that a model reads in every row, checked: its outcome, predictors, weights and occasions."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.errors import InputError
-from simstudy.model.data import Categorical, label
-from simstudy.model.expression import Call, Expression, is_call, names_in
+from simstudy.errors import InputError, located
+from simstudy.model.data import Categorical, as_categorical, label
+from simstudy.model.expression import Call, Expression, Name, is_call, names_in
 from simstudy.model.families import FAMILIES
+from simstudy.model.formula import Variable
 from simstudy.model.functions import check_arguments
-from simstudy.model.variables import Variables
+from simstudy.model.grouping import group_rows, positions
+from simstudy.model.misreads import refuse_doubtful_order
+from simstudy.model.spec import Residual
+from simstudy.model.structures import STRUCTURES
+from simstudy.model.variables import Values, Variables
 from simstudy.numeric.arrays import Floats
 
 MAX_CATEGORIES = 100
+MAX_OCCASIONS = 100
 
 
 class Response(NamedTuple):
@@ -89,7 +95,7 @@ def _binary(variables: Variables, expression: Expression, name: str) -> Response
 
 def _lowest(values: Floats) -> int:
     """The code of the non-event: 1 where the outcome is coded 1/2."""
-    return int(np.count_nonzero(values == 2) > 0 and np.count_nonzero(values == 0) == 0)
+    return int(2 in values and 0 not in values)
 
 
 def _binary_labels(variables: Variables, column: Categorical, name: str) -> Response:
@@ -108,3 +114,58 @@ def _binary_labels(variables: Variables, column: Categorical, name: str) -> Resp
         ),
     )
     return Response(binary.codes.astype(float), levels)
+
+
+def read_predictors(
+    variables: Variables,
+) -> tuple[dict[Variable, Values], Floats | None, Categorical | None]:
+    """Each variable's values, the weights, and each row's occasion in the residual's structure."""
+    spec, values = variables.spec, {}
+    for key, formula in spec.formulas.items():
+        with located(key):
+            for variable in formula.predictors:
+                values[variable] = variables.get(variable.expression, variable.name)
+            for bar in formula.random:
+                variables.require_units(bar.group)
+    with located("levels"):
+        for name, _ in spec.levels:
+            variables.batch.column(name)
+    with located("cluster"):
+        variables.require_units(spec.cluster or ())
+    with located("weights"):
+        weights = _weights(variables, spec.weights) if spec.weights else None
+    with located("residual"):
+        times = _times(variables, spec.residual) if spec.residual else None
+    return values, weights, times
+
+
+def _weights(variables: Variables, name: str) -> Floats:
+    weights = variables.numbers(Name(name), name)
+    variables.forbid(weights < 0, lambda row: f"the weight {name} is {weights[row]:g}")
+    variables.leave_out(weights == 0)
+    return weights
+
+
+def _times(variables: Variables, residual: Residual) -> Categorical:
+    batch, time, structure = variables.batch, residual.time, STRUCTURES[residual.structure]
+    variables.require_units(residual.subject)
+    if time is None:
+        if residual.structure != "cs":
+            raise InputError(f"the {residual.structure} structure needs `time: COLUMN`")
+        return _counted(positions(group_rows(batch, residual.subject), batch.bounds))
+    if time in batch.units and time not in batch.levels and structure.open_ended:
+        # Subjects differ in length, and may be longer than any in the pattern.
+        return _counted(np.asarray(batch.columns[time]))
+    times = variables.categories(Name(time), time)
+    if structure.ordered and not batch.is_drawn and time not in dict(variables.spec.levels):
+        refuse_doubtful_order(time, times.levels)
+    if not structure.open_ended and len(times.levels) > MAX_OCCASIONS:
+        raise InputError(
+            f"'{time}' has {len(times.levels):,} distinct values, over the limit of "
+            f"{MAX_OCCASIONS} occasions for the {residual.structure} structure"
+        )
+    return times
+
+
+def _counted(places: np.ndarray) -> Categorical:
+    return as_categorical(places, range(int(places.max(initial=0)) + 1))
