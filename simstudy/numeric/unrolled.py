@@ -11,9 +11,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numba import typeof
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, typeof_impl
 
+from simstudy.numeric.jit import Fixed
 from simstudy.numeric.lanes import LANES, llvm, widened
 
 # In annotations: a symbol or a plain number, and a numpy array of those.
@@ -90,6 +92,11 @@ def slopes(numbers: Numbers, by: Numbers) -> Numbers:
     return np.frompyfunc(slope, 2, 1).outer(np.asarray(numbers, object), by)
 
 
+def mirrored(matrix: Numbers) -> Numbers:
+    """The symmetric matrix with this lower triangle, so that the upper one is never computed."""
+    return np.where(np.tri(len(matrix), dtype=np.bool_), matrix, matrix.T)
+
+
 class Memory:
     """A kernel's contiguous array of floats or lanes, as a flat run of numbers."""
 
@@ -99,6 +106,12 @@ class Memory:
     def read(self, *shape: int) -> Numbers:
         loaded = (self.builder.load(place, align=8) for place in self._places(math.prod(shape)))
         return np.array([Symbol(self.builder, value) for value in loaded], object).reshape(shape)
+
+    def read_symmetric(self, order: int) -> Numbers:
+        """The matrix whose lower triangle is stored here, row by row."""
+        matrix, lower = np.zeros((order, order), object), np.tril_indices(order)
+        matrix[lower] = self.read(len(lower[0]))
+        return mirrored(matrix)
 
     def write(self, numbers: Numbers) -> None:
         flat = np.ravel(numbers)
@@ -126,6 +139,15 @@ def unrolled(function: Callable[..., None]) -> Any:
         return types.void(arguments), generate
 
     return call
+
+
+def fixed_tuple(kind: Any, *values: int) -> Any:
+    """A named tuple of `Fixed` values that numba types at once, which saves 0.1 ms a call."""
+    made = type(kind.__name__, (kind,), {})(*map(Fixed, values))
+    made._numba_type_ = numba_type = typeof(kind(*made))
+    # If compiling saw another type than calling does, each call would load the kernel anew.
+    typeof_impl.register(type(made))(lambda *_: numba_type)
+    return made
 
 
 def _received(context: Any, builder: Any, kind: Any, value: Any) -> Any:

@@ -1,138 +1,154 @@
 """Cross-products of one grouping factor's units, formed once and laid eight units side by side.
 
 A cell is a run of a unit's rows with equal scale predictors, so a unit is most often one cell.
+A block is eight units of a data set, and a layer is one cell of each unit of a block.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from simstudy.fit.linear_mixed.columns import Columns
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.jit import inline, lean_kernel
-from simstudy.numeric.lanes import WIDTH, Lanes, aligned_zeros, as_lanes, load_some, splat, total
+from simstudy.numeric.blocks import block_of_row, bounds_of
+from simstudy.numeric.jit import Fixed, inline, lean_kernel
+from simstudy.numeric.lanes import (
+    WIDTH,
+    LaneArray,
+    Lanes,
+    aligned_zeros,
+    any_lane,
+    as_lanes,
+    load,
+    local,
+    splat,
+)
+from simstudy.numeric.linalg import dot
+from simstudy.numeric.transposed import DEPTH, load_across
+
+if TYPE_CHECKING:
+    from simstudy.fit.linear_mixed.problem import Problem
 
 
 class Cells(NamedTuple):
-    """A block is eight units, and a layer is one cell of each.
-
-    A layer of `values` holds Z' [A Z], row by row. With scale predictors, the lower triangle of
-    A' A and then those predictors follow.
-    """
-
     # Data set `i` has the blocks `blocks[i]:blocks[i + 1]`; likewise a block's `layers`.
     blocks: Ints
     layers: Ints
+    # For each layer: Z' Z and A' Z, row by row. With scale predictors, the lower triangle of A' A
+    # and then those predictors follow.
     values: Floats
     n_rows: Ints
 
 
-def gather(columns: Columns, effects: Floats, scale: Floats, codes: Ints, bounds: Ints) -> Cells:
-    """Each unit's rows are together. With scale predictors, the columns must be orthonormal."""
-    m, q, s, n_rows = columns.transform.shape[1], len(effects), len(scale), len(codes)
-    blocks, layers = np.zeros(len(bounds), np.int64), np.empty(n_rows + 1, np.int64)
-    cuts = np.empty((n_rows + 1, 2), np.int64)
-    cuts = cuts[: _cut(codes, bounds, scale, blocks, layers, cuts) + 1]
-    size = q * (m + q) + (m * (m + 1) // 2 + s if s else 0)
-    values = aligned_zeros(layers[blocks[-1]], size, WIDTH)
-    _fill(columns, effects, scale, cuts, values)
-    if not s:
-        _transform(columns.transform, blocks, q, values)
-    return Cells(blocks, layers[: blocks[-1] + 1].copy(), values, bounds[1:] - bounds[:-1])
+def gather(problem: "Problem") -> Cells:
+    columns, bounds, scale = problem.columns, problem.design.bounds, problem.scale
+    m, q, s = problem.n_fixed + 1, problem.n_effects, len(scale)
+    blocks, edges = _seat_units(problem)
+    layers, starts, stops = np.arange(blocks[-1] + 1), edges[:-1], edges[1:]
+    if s:
+        layers, starts, stops = _cut(edges, scale)
+        # `_fill` carries only A' Z over to the orthonormal columns.
+        standard, identity = columns.standard(bounds), np.tile(np.eye(m), (len(bounds) - 1, 1, 1))
+        columns = Columns(standard[:-1], standard[-1], identity)
+    values = aligned_zeros(layers[-1], (q + m) * q + (m * (m + 1) // 2 + s if s else 0), WIDTH)
+    if s and len(starts):
+        own = np.where(stops > starts, scale.take(starts, 1, mode="clip"), 0.0)
+        values[:, -s:] = own.reshape(s, -1, WIDTH).swapaxes(0, 1)
+    cells = Cells(blocks, layers, values, problem.n_rows)
+    _fill(
+        columns, problem.effect_columns, starts.astype(float), stops.astype(float), cells, Fixed(q)
+    )
+    return cells
+
+
+def _seat_units(problem: "Problem") -> tuple[Ints, Ints]:
+    """The bounds of each data set's blocks, and of the rows in each lane of each block."""
+    bounds = problem.design.bounds
+    if not problem.levels:
+        # Any rows make a unit: deal them into one for each lane.
+        starts = bounds[:-1, None] + problem.n_rows[:, None] * np.arange(WIDTH) // WIDTH
+        return np.arange(len(bounds)), np.append(starts, bounds[-1])
+    group = problem.levels[0].group
+    blocks = bounds_of(-(-group.counts // WIDTH))
+    edges = np.zeros(blocks[-1] * WIDTH + 1, np.int64)
+    _find_ends(group.codes, bounds, blocks, edges[1:])
+    return blocks, edges
+
+
+def _cut(edges: Ints, scale: Floats) -> tuple[Ints, Ints, Ints]:
+    """The bounds of each block's layers, and where each lane of each layer starts and stops."""
+    new = np.ones(edges[-1] + 1, np.bool_)
+    new[1:-1], new[edges] = (scale[:, 1:] != scale[:, :-1]).any(0), True
+    cuts = np.flatnonzero(new)
+    firsts = np.searchsorted(cuts, edges)
+    own, following = firsts[:-1].reshape(-1, WIDTH), firsts[1:].reshape(-1, WIDTH)
+    layers = bounds_of((following - own).max(1))
+    blocks = block_of_row(layers)
+    cells = own[blocks] + (np.arange(layers[-1]) - layers[blocks])[:, None]
+    starts, stops = (cuts[np.minimum(cells + end, following[blocks]).ravel()] for end in (0, 1))
+    return layers, starts, stops
 
 
 @lean_kernel
-def _cut(codes: Ints, bounds: Ints, scale: Floats, blocks: Ints, layers: Ints, cuts: Ints) -> int:
-    """Give each cell its first row and its seat, layer * WIDTH + lane, and count the cells."""
-    count = block = layers[0] = 0
+def _find_ends(codes: Ints, bounds: Ints, blocks: Ints, ends: Ints) -> None:
     for index in range(len(bounds) - 1):
-        first, start, previous, lane, layer = count, bounds[index], -1, WIDTH - 1, 0
-        own = codes[start : bounds[index + 1]]
+        start, stop = bounds[index], bounds[index + 1]
+        own = ends[blocks[index] * WIDTH : blocks[index + 1] * WIDTH]
+        for spare in range(max(len(own) - WIDTH, 0), len(own)):
+            own[spare] = stop
         # No branch here depends on the data, as units of unequal size would defeat prediction.
-        for row in range(len(own)):
-            new, previous = own[row] != previous, own[row]
-            for column in range(len(scale) if row else 0):
-                new |= (
-                    scale[column, np.uint64(start + row)]
-                    != scale[column, np.uint64(start + row - 1)]
-                )
-            cuts[np.uint64(count), 0] = start + row
-            count += new
-        previous = -1
-        for cell in range(first, count):
-            if codes[cuts[cell, 0]] != previous:
-                previous, lane = codes[cuts[cell, 0]], (lane + 1) % WIDTH
-                if lane == 0:
-                    layers[block + 1] = layers[block]
-                    block += 1
-                layer = layers[block - 1]
-            cuts[cell, 1], layer = layer * WIDTH + lane, layer + 1
-            layers[block] = max(layers[block], layer)
-        blocks[index + 1] = block
-    cuts[count, 0] = bounds[-1]
-    return count
+        for row in range(start, stop):
+            own[np.uint64(codes[np.uint64(row)])] = row + 1
 
 
 @lean_kernel
-def _fill(columns: Columns, effects: Floats, scale: Floats, cuts: Ints, values: Floats) -> None:
-    m, q = columns.transform.shape[1], len(effects)
-    for cell in range(len(cuts) - 1):
-        first, stop, seat = cuts[cell, 0], cuts[cell + 1, 0], np.uint64(cuts[cell, 1])
-        out = values[seat // np.uint64(WIDTH), :, seat % np.uint64(WIDTH)]
-        while first < stop:
-            count, entry = stop - first, 0
-            for row in range(q):
-                left = _strip(effects[row], first, count)
-                entry = _add_products(left, columns.predictors, m - 1, first, count, out, entry)
-                out[np.uint64(entry)] += _product(left, columns.outcome, first, count)
-                entry = _add_products(left, effects, q, first, count, out, entry + 1)
-            for row in range(m if len(scale) else 0):
-                own = columns.predictors[row] if row < m - 1 else columns.outcome
-                left = _strip(own, first, count)
-                entry = _add_products(left, columns.predictors, row, first, count, out, entry)
-                out[np.uint64(entry)] += total(left[0] * left[0] + left[1] * left[1])
-                entry += 1
-            for column in range(len(scale)):
-                out[entry + column] = scale[column, first]
-            first += 2 * WIDTH
+def _fill(columns: Columns, z: Floats, starts: Floats, stops: Floats, cells: Cells, q: int) -> None:
+    """Each lane walks down the rows of its own cell."""
+    m = len(columns.predictors) + 1
+    for index in range(len(cells.n_rows)):
+        first, last = cells.layers[cells.blocks[index]], cells.layers[cells.blocks[index + 1]]
+        for layer in range(first, last):
+            out = as_lanes(cells.values)[layer]
+            rows, stop = load(starts, layer * WIDTH), load(stops, layer * WIDTH)
+            while any_lane(rows < stop):
+                _add_rows(columns, z, rows, stop, out, q)
+                rows += DEPTH
+            for a in range(m - 1, -1, -1):
+                combined = local(splat(0.0), q)
+                combine(columns.transform[index, a], a + 1, out[q * q :], q, combined)
+                for i in range(q):
+                    out[np.uint64((q + a) * q + i)] = combined[i]
 
 
 @inline
-def _strip(column: Floats, first: int, count: int) -> tuple[Lanes, Lanes]:
-    return load_some(column, first, count), load_some(column, first + WIDTH, count - WIDTH)
+def _add_rows(
+    columns: Columns, z: Floats, rows: Lanes, stop: Lanes, out: LaneArray, q: int
+) -> None:
+    x, y, m = columns.predictors, columns.outcome, len(columns.predictors) + 1
+    effects, own, other = (
+        local(splat(0.0), q, DEPTH),
+        local(splat(0.0), DEPTH),
+        local(splat(0.0), DEPTH),
+    )
+    for i in range(q):
+        load_across(z[i], rows, stop, effects[i])
+        for j in range(i + 1):
+            out[i * q + j] = out[j * q + i] = out[i * q + j] + dot(effects[i], effects[j], DEPTH)
+    for a in range(m):
+        load_across(x[a] if a < len(x) else y, rows, stop, own)
+        for i in range(q):
+            out[np.uint64((q + a) * q + i)] += dot(own, effects[i], DEPTH)
+    squares = out[(q + m) * q :]
+    for a in range(m if len(squares) else 0):
+        load_across(x[a] if a < len(x) else y, rows, stop, own)
+        for b in range(a + 1):
+            load_across(x[b] if b < len(x) else y, rows, stop, other)
+            squares[a * (a + 1) // 2 + b] += dot(own, other, DEPTH)
 
 
 @inline
-def _product(left: tuple[Lanes, Lanes], column: Floats, first: int, count: int) -> float:
-    right = _strip(column, first, count)
-    return total(left[0] * right[0] + left[1] * right[1])
-
-
-@inline
-def _add_products(
-    left: tuple[Lanes, Lanes],
-    columns: Floats,
-    size: int,
-    first: int,
-    count: int,
-    out: Floats,
-    entry: int,
-) -> int:
-    for column in range(size):
-        out[np.uint64(entry + column)] += _product(left, columns[column], first, count)
-    return entry + size
-
-
-@lean_kernel
-def _transform(transforms: Floats, blocks: Ints, q: int, values: Floats) -> None:
-    """Carry each Z' A over to the orthonormal columns."""
-    m, layers = transforms.shape[1], as_lanes(values)
-    for index in range(len(transforms)):
-        for block in range(blocks[index], blocks[index + 1]):
-            for effect in range(q):
-                row = layers[block, effect * (m + q) :]
-                for a in range(m - 1, -1, -1):
-                    combined = splat(0.0)
-                    for b in range(a + 1):
-                        combined += transforms[index, np.uint64(a), b] * row[b]
-                    row[np.uint64(a)] = combined
+def combine(weights: Floats, count: int, rows: LaneArray, width: int, out: LaneArray) -> None:
+    """Add to `out` a weighted sum of `count` rows that lie end to end."""
+    for b in range(count):
+        for entry in range(width):
+            out[entry] += weights[b] * rows[np.uint64(b * width + entry)]

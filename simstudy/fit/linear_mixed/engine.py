@@ -11,6 +11,7 @@ last is r itself where there is no dispersion to profile out.
 from typing import NamedTuple, Protocol
 
 from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.linalg import lower_inverses, semidefinite_factors
 from simstudy.numeric.optimizer import Derivatives
 
 
@@ -33,7 +34,10 @@ class Engine(Protocol):
     def objective(self, sets: Ints, points: Floats) -> Derivatives: ...
 
     def products(self, sets: Ints) -> Floats:
-        """M, then its derivative by each working parameter, at `objective`'s last points."""
+        """L, where M = L L', then L^-1 dM L'^-1 by each working parameter: (sets, 1 + size, m, m).
+
+        They are those of `objective`'s last points. Only L's lower triangle counts.
+        """
         ...
 
     def scoring(self, sets: Ints, points: Floats) -> Scoring: ...
@@ -41,3 +45,11 @@ class Engine(Protocol):
     def evaluate(self, sets: Ints, entries: Floats) -> tuple[Floats, Floats]:
         """log det V and M for each row. Equal sets should come in runs."""
         ...
+
+
+def factored(products: Floats) -> Floats:
+    """Turn M and its derivatives into what `Engine.products` gives."""
+    products[:, 0] = semidefinite_factors(products[:, 0])
+    inverse = lower_inverses(products[:, 0])[:, None]
+    products[:, 1:] = inverse @ products[:, 1:] @ inverse.mT
+    return products

@@ -41,27 +41,30 @@ def read_estimates(problem: Problem, engine: Engine, sets: Ints, optimum: Optimu
     count, size = sensitivity.derivatives.shape[1], points.shape[1]
     moves = 1j * COMPLEX_STEP * np.eye(count + 1, size + 1)[:, None]
     moves[count] = 0
-    shifts = (location.dispersion_slopes * moves[..., :-1]).sum(-1) + moves[..., -1]
+    shifts = (location.log_dispersion[:, :-1] * moves[..., :-1]).sum(-1) + moves[..., -1]
     entries = problem.entries(sets, points + moves[..., :-1])
-    moved = problem.values(sets, entries, location.log_dispersion + shifts)
+    moved = problem.values(sets, entries, location.log_dispersion[:, -1] + shifts)
     values, spread = moved[-1].real, _delta(moved[:-1], sensitivity.parameter_covariance)
     if boundary.any():
         at = np.flatnonzero(boundary)
         scoring = engine.scoring(sets[at], optimum.point[at])
         free = _free_variances(
-            problem, sets[at], scoring, entries[-1, at].real, location.log_dispersion[at]
+            problem, sets[at], scoring, entries[-1, at].real, location.log_dispersion[at, -1]
         )
         values[at], spread[at] = _on_boundary(problem, values[at], spread[at], free)
     fixed, size = problem.n_fixed, problem.n_fixed + values.shape[1]
     covariance = np.zeros((len(sets), size, size))
-    covariance[:, :fixed, :fixed], covariance[:, fixed:, fixed:] = location.covariance, spread
+    covariance[:, :fixed, :fixed], covariance[:, fixed:, fixed:] = (
+        location.covariance[:, -1],
+        spread,
+    )
     ending = np.where(boundary, Ending.BOUNDARY, Ending.CONVERGED)
     ending[np.isnan(sensitivity.parameter_covariance[:, 0, 0])] = Ending.NOT_IDENTIFIED
     ending[~optimum.converged] = Ending.ITERATION_LIMIT
     estimate = np.concatenate([location.estimate, values], 1)
     loglik = optimum.value - _constant(problem, sets) / 2
     return Estimates(
-        estimate, covariance, loglik, ending, sensitivity, points, location.log_dispersion
+        estimate, covariance, loglik, ending, sensitivity, points, location.log_dispersion[:, -1]
     )
 
 
@@ -69,15 +72,17 @@ def _sensitivity(problem: Problem, sets: Ints, optimum: Optimum, location: Locat
     """By the working parameters, and then the log dispersion less its profiled value."""
     size = optimum.point.shape[1]
     ridge = (RIDGE / (1 + (optimum.point * ~problem.has("a")) ** 2) ** 2)[:, None] * np.eye(size)
-    covariance, slopes = inverses(ridge - optimum.hessian), location.covariance_slopes
+    covariance, slopes = (
+        inverses(ridge - optimum.hessian),
+        location.covariance[:, : size + problem.profiled],
+    )
     if problem.profiled:
         inner, covariance = covariance, np.zeros((len(sets), size + 1, size + 1))
         covariance[:, :size, :size], covariance[:, size, size] = (
             inner,
             2 / problem.residual_df[sets],
         )
-        slopes = np.concatenate([slopes, location.covariance[:, None]], 1)
-    return Sensitivity(location.covariance, slopes, covariance)
+    return Sensitivity(location.covariance[:, -1], slopes, covariance)
 
 
 def _delta(moved: Floats, covariance: Floats) -> Floats:

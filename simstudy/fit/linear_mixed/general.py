@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from simstudy.fit.linear_mixed.engine import Scoring
+from simstudy.fit.linear_mixed.engine import Scoring, factored
 from simstudy.fit.linear_mixed.passes import GRADIENT, NOTHING, Passes
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.random_effects import nearest_edges
@@ -56,7 +56,7 @@ class General:
         return Derivatives(*self._in_parts(self._objective, sets, points))
 
     def products(self, sets: Ints) -> Floats:
-        return self.latest[sets]
+        return factored(self.latest[sets])
 
     def scoring(self, sets: Ints, points: Floats) -> Scoring:
         lines, score, information = self._in_parts(self._scoring, sets, points)

@@ -1,289 +1,204 @@
-"""M = A' V^-1 A and log det V for one grouping factor, with first and second derivatives.
+"""One block's share of M = A' V^-1 A and log det V, and of their derivatives.
 
 For a unit with N = Z' D Z and B = Z' D A, where D = R^-1, `absorb` gives T, E and H = E N. Then
-Y = T B and U = E B, and the unit takes B' Y from A' D A. Along a change F of G,
+Y = T B and U = E B, and the unit adds A' D A - B' Y to M. Along a change F of G,
 
     dM = -U' F U,   d log det V = tr(H F),   dU = -H F U,   dH = -H F H.
 
-Along a scale predictor w, let a subscript w mark sums with D w for D, and b = B_w - N_w Y. Then
+Along a scale coefficient, let a subscript w mark sums with dD in place of D, and b = B_w - N_w Y:
 
-    dM = B_w' Y + Y' b - A_w,   d log det V = -tr(T N_w),   dU = -E b,   dH = -E N_w E'.
+    dM = A_w - B_w' Y - Y' b,   d log det V = tr(T N_w),   dU = E b,   dH = E N_w E'.
 
-Each moment is the lower triangle for M, then the number for log det V. Their order is: the value;
-the first derivatives along each F = e_i e_j' + e_j e_i' (j <= i), each w, and each product of two
-w; the sums from which second derivatives along two F are made; those along w and F; along two w.
+A line is a change of one free entry of G, or of one scale coefficient. The moments of a number
+are its derivative along each line, its bends, and the rest of its second derivative along each two
+lines. A bend is the first formula for w, with a second derivative of D for dD.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.linear_mixed.absorb import absorb
-from simstudy.fit.linear_mixed.cells import Cells
-from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.elementary import exp, log
-from simstudy.numeric.jit import inline, lean_kernel, routine
-from simstudy.numeric.lanes import WIDTH, LaneArray, as_lanes, local, splat, total
+from simstudy.numeric.unrolled import (
+    Memory,
+    Number,
+    Numbers,
+    fixed_tuple,
+    mirrored,
+    slopes,
+    unrolled,
+)
 
 
-class Work(NamedTuple):
-    """One data set's blocks at a time. Every array ends in an axis of lanes."""
+class Sizes(NamedTuple):
+    """All are compiled in."""
 
-    # Cells summed with the weights D, each D w, and each D w w: (blocks * weights, entries).
-    sums: Floats
-    # T, E and H: (blocks, 3, q, q).
-    units: Floats
-    # Y and U, then b, T b and E b for each w: (2 + 3 s, m, blocks, q).
-    columns: Floats
-    weights: Floats
-
-
-@inline
-def packed(row: int, column: int) -> int:
-    return row * (row + 1) // 2 + column
+    # Its digits are the numbers of effects of the random terms.
+    terms: int
+    effects: int
+    scale: int
+    lines: int
+    # D, and its first and second derivatives by the scale coefficients.
+    weights: int
+    # The sums of a column of A: one for each effect and weight.
+    width: int
+    moments: int
 
 
-@lean_kernel
-def fill_moments(
-    cells: Cells,
-    work: Work,
-    sets: Ints,
-    factors: Floats,
-    slopes: Floats,
-    out: Floats,
-    q: int,
-    n: int,
-) -> None:
-    """Row r goes to `out[r // WIDTH, :, :, r % WIDTH]`, which may hold the value alone.
-
-    G is `factors[r]` times its transpose, and t is `slopes[r]`. It has `n` distinct entries.
-    """
-    n_scale, derive = slopes.shape[1], out.shape[1] > 1
-    n_weights = packed(n_scale + 1, 0) if derive else 1
-    units, columns = as_lanes(work.units), as_lanes(work.columns)
-    for row in range(len(sets)):
-        first = cells.blocks[sets[row]]
-        count, target = cells.blocks[sets[row] + 1] - first, out[row // WIDTH, :, :, row % WIDTH]
-        sums = as_lanes(cells.values)[first : first + count]
-        if n_scale:
-            sums = as_lanes(work.sums)[: count * n_weights]
-            _weigh(cells, first, slopes[row], as_lanes(work.weights)[:n_weights], sums)
-        _absorb_units(sums, n_weights, factors[row], units, columns, target, q, n)
-        _add_effects(sums, n_weights, units, columns, target, q, n)
-        if not n_scale:
-            for column in range(columns.shape[1]):
-                target[0, packed(column, column)] += cells.n_rows[sets[row]]
-        elif derive:
-            _add_weighted(sums, n_weights, n_scale, units, columns, target[1 + n :], q)
-            rest = target[n + n_weights + n * n :]
-            _add_scale_pairs(count, n_scale, columns, rest, q, n)
-            _add_scale_traces(sums, n_weights, n_scale, units, rest, columns.shape[1], q)
-
-
-@routine
-def _weigh(cells: Cells, first: int, slopes: Floats, weights: LaneArray, sums: LaneArray) -> None:
-    values, n_scale, size = as_lanes(cells.values), len(slopes), sums.shape[1]
-    for block in range(len(sums) // len(weights)):
-        top = cells.layers[first + block]
-        for layer in range(top, cells.layers[first + block + 1]):
-            cell, exponent = values[layer], splat(0.0)
-            for column in range(n_scale):
-                exponent -= cell[size + column] * slopes[column]
-            weights[0] = exp(exponent)
-            for column in range(n_scale if len(weights) > 1 else 0):
-                weight = weights[1 + column] = weights[0] * cell[size + column]
-                for other in range(column + 1):
-                    weights[1 + n_scale + packed(column, other)] = weight * cell[size + other]
-            for index in range(len(weights)):
-                weight, summed = weights[index], sums[block * len(weights) + index]
-                for entry in range(size):
-                    product = weight * cell[entry]
-                    summed[entry] = product if layer == top else summed[entry] + product
-
-
-@routine
-def _absorb_units(
-    sums: LaneArray,
-    step: int,
-    factor: Floats,
-    units: LaneArray,
-    columns: LaneArray,
-    out: Floats,
-    q: int,
-    n: int,
-) -> None:
-    """Store T, E, H, Y and U, and give log det V and its derivatives by G."""
-    m, zero = columns.shape[1], splat(0.0)
-    information, kept, posterior = local(zero, q, q), local(zero, q, q), local(zero, q, q)
-    spare, flat, first, second = (
-        local(zero, 2, q),
-        local(zero, n),
-        local(zero, n),
-        local(zero, n, n),
+@cache
+def sizes_of(orders: tuple[int, ...], n_scale: int) -> Sizes:
+    terms = int("".join(map(str, (0, *orders))))
+    lines, bends = len(free_entries(terms)) + n_scale, len(_pairs(n_scale))
+    weights, moments = 1 + n_scale + bends, lines + bends + len(_pairs(lines))
+    return fixed_tuple(
+        Sizes, terms, sum(orders), n_scale, lines, weights, sum(orders) * weights, moments
     )
-    log_determinant = zero
-    for block in range(len(sums) // step):
-        own = sums[block * step]
-        for i in range(q):
-            for j in range(q):
-                information[i, j] = own[np.uint64(i * (m + q) + m + j)]
-        log_determinant += log(absorb(factor, information, kept, posterior, spare, q))
-        for column in range(m):
-            for i in range(q):
-                effect = rest = zero
-                for j in range(q):
-                    effect += posterior[i, j] * own[np.uint64(j * (m + q) + column)]
-                    rest += kept[i, j] * own[np.uint64(j * (m + q) + column)]
-                columns[0, column, block, i], columns[1, column, block, i] = effect, rest
-        for i in range(q):
-            for j in range(q):
-                units[block, 0, i, j], units[block, 1, i, j] = posterior[i, j], kept[i, j]
-                units[block, 2, i, j] = flat[packed(max(i, j), min(i, j))] = information[i, j]
-        for x in range(n):
-            first[x] += flat[x]
-            for z in range(n):
-                second[x, z] -= flat[x] * flat[z]
-    out[0, -1] = total(log_determinant)
-    for x in range(n if len(out) > 1 else 0):
-        out[1 + x, -1] = 2 * total(first[x])
-        for z in range(n):
-            out[n + step + x * n + z, -1] = total(second[x, z])
 
 
-@routine
-def _add_effects(
-    sums: LaneArray, step: int, units: LaneArray, columns: LaneArray, out: Floats, q: int, n: int
+def _pairs(size: int) -> list[tuple[int, int]]:
+    return [(row, column) for row in range(size) for column in range(row + 1)]
+
+
+def free_entries(terms: int) -> list[tuple[int, int]]:
+    """Those of the lower triangle of G, and of its factor, that lie within a term."""
+    owners = [term for term, digit in enumerate(str(terms)) for _ in range(int(digit))]
+    return [(i, j) for i, j in _pairs(len(owners)) if owners[i] == owners[j]]
+
+
+def changes_of(sizes: Sizes) -> list[Numbers]:
+    """F for each line of G."""
+    axes = np.eye(sizes.effects, dtype=object)
+    return [mirrored(np.outer(axes[i], axes[j])) for i, j in free_entries(sizes.terms)]
+
+
+def _factor(sizes: Sizes, point: Numbers) -> Numbers:
+    """G's factor. A point is its free entries, and then the scale coefficients."""
+    factor = np.zeros((sizes.effects, sizes.effects), object)
+    for number, entry in zip(point, free_entries(sizes.terms), strict=False):
+        factor[entry] = number
+    return factor
+
+
+def _jacobian(sizes: Sizes, point: Numbers) -> Numbers:
+    """How far each line moves with each working parameter."""
+    factor, entries = _factor(sizes, point), free_entries(sizes.terms)
+    return slopes([factor[i] @ factor[j] for i, j in entries] + [*point[len(entries) :]], point)
+
+
+def _read_block(sizes: Sizes, sums: Memory, absorbed: Memory) -> tuple[Numbers, ...]:
+    """T, E, H, and each N_w."""
+    q = sizes.effects
+    t, e, h = absorbed.read(3, q, q)
+    return mirrored(t), e, mirrored(h), sums.read(q, q, sizes.weights).transpose(2, 0, 1)[1:]
+
+
+@unrolled
+def write_factor(sizes: Sizes, point: Memory, out: Memory) -> None:
+    out.write(_factor(sizes, point.read(sizes.lines)))
+
+
+@unrolled
+def write_weights(sizes: Sizes, precision: Number, predictors: Memory, out: Memory) -> None:
+    w = predictors.read(sizes.scale)
+    out.write([precision, *(-precision * w), *(precision * w[i] * w[j] for i, j in _pairs(len(w)))])
+
+
+@unrolled
+def add_determinant(sizes: Sizes, sums: Memory, absorbed: Memory, out: Memory) -> None:
+    """The moments of log det V."""
+    (t, e, h, n_w), changes = _read_block(sizes, sums, absorbed), changes_of(sizes)
+    first = [np.trace(h @ f) for f in changes] + [np.trace(t @ n) for n in n_w]
+    h_slopes, n = [-h @ f @ h for f in changes] + [e @ n @ e.T for n in n_w], len(changes)
+    second = [
+        np.trace(h_slopes[x] @ changes[z] if z < n else -t @ n_w[x - n] @ t @ n_w[z - n])
+        for x, z in _pairs(sizes.lines)
+    ]
+    out.add(first + second)
+
+
+@unrolled
+def add_column(
+    sizes: Sizes, sums: Memory, absorbed: Memory, column: Memory, loadings: Memory, out: Memory
 ) -> None:
-    """M and its derivatives by G."""
-    m, zero = columns.shape[1], splat(0.0)
-    scaled, derive = sums.shape[1] > q * (m + q), len(out) > 1
-    for a in range(m):
-        for b in range(a + 1):
-            entry, value = packed(a, b), zero
-            products, flat = local(zero, n), local(zero, n)
-            first, second = local(zero, n), local(zero, n, n)
-            for block in range(len(sums) // step):
-                own = sums[np.uint64(block * step)]
-                if scaled:
-                    value += own[np.uint64(q * (m + q) + entry)]
-                for i in range(q):
-                    value -= own[np.uint64(i * (m + q) + a)] * columns[0, b, block, i]
-                    for j in range(q):
-                        if j <= i:
-                            flat[packed(i, j)] = units[block, 2, i, j]
-                            products[packed(i, j)] = (
-                                columns[1, a, block, i] * columns[1, b, block, j]
-                                + columns[1, a, block, j] * columns[1, b, block, i]
-                            )
-                for x in range(n if derive else 0):
-                    first[x] -= products[x]
-                    for z in range(n):
-                        second[x, z] += products[x] * flat[z]
-            out[0, entry] = total(value)
-            for x in range(n if derive else 0):
-                out[1 + x, entry] = total(first[x])
-                for z in range(n):
-                    out[n + step + x * n + z, entry] = total(second[x, z])
+    """The second derivatives of a column's diagonal entry of M, and its loadings: U, Y, B_w, b."""
+    (t, e, h, n_w), s = _read_block(sizes, sums, absorbed), sizes.scale
+    own, *own_w = column.read(sizes.effects, sizes.weights).T
+    u, y = e @ own, t @ own
+    rests = [w - n @ y for w, n in zip(own_w, n_w, strict=True)]
+    loadings.write([u, y, *own_w[:s], *rests[:s]] if s else u)
+    moved, n = [f @ u for f in changes_of(sizes)], sizes.lines - s
+    u_slopes = [-h @ f_u for f_u in moved] + [e @ b for b in rests[:s]]
+    bends = [-(w + b) @ y for w, b in zip(own_w[s:], rests[s:], strict=True)]
+    second = [
+        -2 * (u_slopes[x] @ moved[z] if z < n else rests[x - n] @ t @ rests[z - n])
+        for x, z in _pairs(sizes.lines)
+    ]
+    out.add([0] * sizes.lines + bends + second)
 
 
-@routine
-def _add_weighted(
-    sums: LaneArray,
-    step: int,
-    n_scale: int,
-    units: LaneArray,
-    columns: LaneArray,
-    out: Floats,
-    q: int,
+@unrolled
+def add_changes(sizes: Sizes, row: Memory, column: Memory, out: Memory) -> None:
+    """An entry of dM along each line, but for A_w, from the loadings of its row and its column."""
+    s = sizes.scale
+    (u, y, *left), (other_u, other_y, *right) = (
+        loadings.read(2 + 2 * s, sizes.effects) for loadings in (row, column)
+    )
+    along_scale = [-left[w] @ other_y - y @ right[s + w] for w in range(s)]
+    out.add([-u @ f @ other_u for f in changes_of(sizes)] + along_scale)
+
+
+@unrolled
+def take_entry(
+    sizes: Sizes, changes: Memory, weighted: Memory, diagonal: Number, out: Memory
 ) -> None:
-    """First derivatives along each w and each product of two, and b, T b and E b for each w."""
-    m, zero = columns.shape[1], splat(0.0)
-    # The products come first, so that they can borrow the first w's place for b.
-    for index in range(step - 2, -1, -1):
-        place, trace = 2 + 3 * index * (index < n_scale), zero
-        for block in range(len(sums) // step):
-            own = sums[block * step + 1 + index]
-            for i in range(q):
-                for j in range(q):
-                    trace -= units[block, 0, i, j] * own[i * (m + q) + m + j]
-            for a in range(m):
-                for i in range(q):
-                    rest = own[i * (m + q) + a]
-                    for j in range(q):
-                        rest -= own[i * (m + q) + m + j] * columns[0, a, block, j]
-                    columns[place, a, block, i] = rest
-                for kind in range(2):
-                    for i in range(q):
-                        product = zero
-                        for j in range(q):
-                            product += units[block, kind, i, j] * columns[place, a, block, j]
-                        columns[place + 1 + kind, a, block, i] = product
-        out[index, -1] = total(trace)
-        for a in range(m):
-            for b in range(a + 1):
-                value = zero
-                for block in range(len(sums) // step):
-                    own = sums[block * step + 1 + index]
-                    value -= own[q * (m + q) + packed(a, b)]
-                    for i in range(q):
-                        value += own[i * (m + q) + a] * columns[0, b, block, i]
-                        value += columns[0, a, block, i] * columns[place, b, block, i]
-                out[index, packed(a, b)] = total(value)
+    """Finish an entry of dM with each A_w, and add its share of the moments of log det M.
+
+    Where M is I, the first of those is tr dM, and the second is tr d2M - tr dM dM.
+    """
+    s, (_, *a_w) = sizes.scale, weighted.read(sizes.weights)
+    own = changes.read(sizes.lines) + np.array([0] * (sizes.lines - s) + a_w[:s], object)
+    changes.write(own)
+    squares = [(diagonal - 2) * own[x] * own[z] for x, z in _pairs(sizes.lines)]
+    out.add([diagonal * number for number in (*own, *a_w[s:])] + squares)
 
 
-@routine
-def _add_scale_pairs(
-    count: int, n_scale: int, columns: LaneArray, out: Floats, q: int, n: int
+@unrolled
+def write_by_point(sizes: Sizes, point: Memory, changes: Memory) -> None:
+    changes.write(changes.read(sizes.lines) @ _jacobian(sizes, point.read(sizes.lines)))
+
+
+def _parts(sizes: Sizes, moments: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+    """The gradient, the Hessian and the bends in it, along the lines."""
+    v, n = sizes.lines, sizes.lines - sizes.scale
+    bends, rest = np.zeros((2, v, v), object)
+    bends[n:, n:][np.tril_indices(sizes.scale)], rest[np.tril_indices(v)] = np.split(
+        moments[v:], [len(_pairs(sizes.scale))]
+    )
+    return moments[:v], mirrored(rest + bends), mirrored(bends)
+
+
+@unrolled
+def write_derivatives(
+    sizes: Sizes, point: Memory, shares: Memory, df: Number, out: tuple[Memory, Memory, Memory]
 ) -> None:
-    """Second derivatives of M along w and F, and along two w but for the product's own term."""
-    for a in range(columns.shape[1]):
-        for b in range(a + 1):
-            for w in range(n_scale):
-                for i in range(q):
-                    for j in range(i + 1):
-                        value = _both_ways(count, columns, 4 + 3 * w, 1, a, b, i, j)
-                        value += _both_ways(count, columns, 4 + 3 * w, 1, a, b, j, i)
-                        out[w * n + packed(i, j), packed(a, b)] = value
-                for other in range(w + 1):
-                    value = 0.0
-                    for i in range(q):
-                        value -= _both_ways(count, columns, 2 + 3 * w, 3 + 3 * other, a, b, i, i)
-                    out[n_scale * n + packed(w, other), packed(a, b)] = value
+    """The score, and the gradient and Hessian by the point, from the moments in `shares`."""
+    at, (determinants, squares) = point.read(sizes.lines), shares.read(2, sizes.moments)
+    (score, second, _), jacobian = (
+        _parts(sizes, -0.5 * (determinants + df * squares)),
+        _jacobian(sizes, at),
+    )
+    hessian = jacobian.T @ second @ jacobian + slopes(jacobian, at).T @ score
+    for memory, numbers in zip(out, (score, score @ jacobian, mirrored(hessian)), strict=True):
+        memory.write(numbers)
 
 
-@inline
-def _both_ways(
-    count: int, columns: LaneArray, left: int, right: int, a: int, b: int, i: int, j: int
-) -> float:
-    value = splat(0.0)
-    for block in range(count):
-        value += columns[left, a, block, i] * columns[right, b, block, j]
-        value += columns[left, b, block, i] * columns[right, a, block, j]
-    return total(value)
+@unrolled
+def write_information(sizes: Sizes, shares: Memory, df: Number, rows: Number, out: Memory) -> None:
+    """It is the determinants' curvature along straight lines in V.
 
-
-@routine
-def _add_scale_traces(
-    sums: LaneArray, step: int, n_scale: int, units: LaneArray, out: Floats, m: int, q: int
-) -> None:
-    """The same second derivatives of log det V: -2 E N_w E' and -tr(T N_w T N_v)."""
-    n = packed(q, 0)
-    for w in range(n_scale):
-        for other in range(w + 1):
-            out[n_scale * n + packed(w, other), -1] = 0.0
-        for i in range(q):
-            for j in range(q):
-                for other in range(-1 if j <= i else 0, w + 1):
-                    kind, value = np.int64(other < 0), splat(0.0)
-                    for block in range(len(sums) // step):
-                        own, inner = sums[block * step + 1 + w], splat(0.0)
-                        for k in range(q):
-                            for z in range(q):
-                                ends = units[block, kind, i, k] * units[block, kind, j, z]
-                                inner += ends * own[k * (m + q) + m + z]
-                        pair = sums[block * step + 1 + other, i * (m + q) + m + j]
-                        value -= 2.0 * inner if kind else inner * pair
-                    if kind:
-                        out[w * n + packed(i, j), -1] = total(value)
-                    else:
-                        out[n_scale * n + packed(w, other), -1] += total(value)
+    V is exponential in the scale coefficients, so that bend is taken out.
+    """
+    first, second, bends = _parts(sizes, shares.read(sizes.moments))
+    along_scale = np.diag(np.arange(sizes.lines) >= sizes.lines - sizes.scale).astype(object)
+    inner = rows * along_scale - second - bends
+    out.write(0.5 * np.block([[inner, first[:, None]], [first, np.array(df)]]))

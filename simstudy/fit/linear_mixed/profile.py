@@ -1,197 +1,233 @@
-"""From the moments of `moments.py` to the profiled likelihood and its derivatives.
+"""The profiled likelihood of one grouping factor and its derivatives, by two sweeps of the cells.
 
-Lanes are eight data sets. With M = L L' and a tilde for L^-1 . L'^-1, the derivatives of the log
-of each pivot of M are entries of dM~ and d2M~.
+The first sweep gives M = L L'. The second works on the columns A L'^-1, whose M is I, so that the
+determinants need second derivatives of the diagonal alone. `moments.py` has the formulas.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.fit.linear_mixed import moments
+from simstudy.fit.linear_mixed.absorb import absorb
+from simstudy.fit.linear_mixed.cells import Cells, combine
+from simstudy.fit.linear_mixed.moments import Sizes
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.elementary import log
-from simstudy.numeric.jit import lean_kernel, routine
-from simstudy.numeric.lanes import WIDTH, LaneArray, as_lanes, splat
+from simstudy.numeric.elementary import exp, log
+from simstudy.numeric.jit import inline, lean_kernel, routine
+from simstudy.numeric.lanes import (
+    WIDTH,
+    LaneArray,
+    Lanes,
+    aligned_zeros,
+    any_lane,
+    as_lanes,
+    local,
+    splat,
+    total,
+)
 from simstudy.numeric.linalg import cholesky, invert_lower
 from simstudy.numeric.optimizer import Derivatives
 
+# Determinants are multiplied until they pass this, as a log costs more than a product.
+LARGEST_PRODUCT = 1e100
+# Rows of `shares`: the determinants, log r, and the X part of M, which ML leaves out.
+DETERMINANTS, SQUARES, UNUSED = range(3)
 
-class Tables(NamedTuple):
-    """How moments make derivatives along v lines, and those make derivatives by k points."""
 
-    # A second derivative is a weighted sum of four moments: (v, v, 4). Along two scale predictors,
-    # the first of these is their product's.
-    moments: Ints
-    weights: Floats
-    # Line l has the weight `points[sources[l, k]]` in working parameter k's direction. The last two
-    # sources are 0 and 1.
-    sources: Ints
-    # The line along which the second derivative by two working parameters points, or -1: (k, k).
-    bends: Ints
-    n_effect_lines: int
-    restricted: bool
+class Work(NamedTuple):
+    """Room for one data set. The first three end in an axis of lanes."""
+
+    # Each entry of a block's layers, summed with each weight. Those of A' A run over all blocks.
+    sums: Floats
+    loadings: Floats
+    changes: Floats
+    inverse: Floats
+    weighted: Floats
 
 
 class Record(NamedTuple):
-    """Each data set's latest score and information along the lines, and M and its derivatives."""
+    """Of each data set's latest pass: the numbers of `Scoring`, and those of `Engine.products`."""
 
     score: Floats
     information: Floats
     products: Floats
-    jacobian: Floats
 
 
-class Stage(NamedTuple):
-    """Lanes of eight data sets."""
+def make_work(sizes: Sizes, m: int) -> Work:
+    q, entries = sizes.effects, m * (m + 1) // 2
+    return Work(
+        aligned_zeros(((q + m) * q + entries) * sizes.weights, WIDTH),
+        aligned_zeros(m, (2 + 2 * sizes.scale) * q, WIDTH),
+        aligned_zeros(entries, sizes.lines, WIDTH),
+        np.empty((m, m)),
+        np.empty((m, m, sizes.weights)),
+    )
 
-    # L^-1, a spare matrix, and each dM~: (2 + v, m, m).
-    matrices: Floats
-    # Each moment's share of the determinants, and of log r: (moments, 2).
-    shares: Floats
-    # The same for the terms in two first derivatives: (v, v, 2).
-    crossed: Floats
-    # The Hessian along the lines, then that times the Jacobian: (2, v, v) floats.
-    hessian: Floats
+
+@lean_kernel
+def fill_values(
+    sizes: Sizes, cells: Cells, work: Work, sets: Ints, points: Floats, logs: Floats, out: Floats
+) -> None:
+    for row in range(len(sets)):
+        logs[row] = _sum_products(sizes, cells, sets[row], points[row], work, out[row])
 
 
 @lean_kernel
 def fill_profile(
-    moments: Floats,
-    tables: Tables,
+    sizes: Sizes,
+    cells: Cells,
+    work: Work,
+    restricted: bool,
     sets: Ints,
     points: Floats,
-    n_rows: Ints,
-    stage: Stage,
     record: Record,
     out: Derivatives,
 ) -> None:
-    matrices, shares, crossed = as_lanes(stage.matrices), as_lanes(stage.shares), stage.crossed
-    for block in range(len(moments)):
-        _contract(as_lanes(moments)[block], tables.restricted, matrices, shares)
-        _cross(tables.restricted, matrices, as_lanes(crossed))
-        for lane in range(min(WIDTH, len(sets) - block * WIDTH)):
-            row = block * WIDTH + lane
-            index = sets[row]
-            df = n_rows[index] - tables.restricted * (matrices.shape[1] - 1)
-            out.value[row] = -0.5 * (stage.shares[0, 0, lane] + df * stage.shares[0, 1, lane])
-            _along_lines(tables, stage, lane, df, n_rows[index], record, index)
-            _by_points(tables, points[row], stage.hessian, record, index, out, row)
-            for moment in range(record.products.shape[1]):
-                for entry in range(record.products.shape[2]):
-                    record.products[index, moment, entry] = moments[block, moment, entry, lane]
+    m = len(work.inverse)
+    for row in range(len(sets)):
+        index, point, products = sets[row], points[row], record.products[sets[row]]
+        deviance, pivots = _sum_products(sizes, cells, index, point, work, products[0]), 1.0
+        rows, last = float(cells.n_rows[index]), cholesky(products[0], m)
+        for a in range(m):
+            pivots *= products[0, a, a] if restricted and a < m - 1 else 1.0
+            if not 1 / LARGEST_PRODUCT < pivots < LARGEST_PRODUCT:
+                deviance, pivots = deviance + 2 * math.log(pivots), 1.0
+            for b in range(a + 1):
+                work.inverse[a, b] = products[0, a, b]
+        invert_lower(work.inverse, m)
+        df, shares = rows - restricted * (m - 1), local(0.0, 3, sizes.moments)
+        out.value[row] = -0.5 * deviance - math.log(pivots) - df * math.log(last)
+        x_part = DETERMINANTS if restricted else UNUSED
+        _sum_moments(sizes, cells, index, point, work, x_part, shares)
+        _take_entries(sizes, point, work, x_part, shares, products[1:])
+        found = record.score[index], out.gradient[row], out.hessian[row]
+        moments.write_derivatives(sizes, point, shares, df, found)
+        moments.write_information(sizes, shares, df, rows, record.information[index])
 
 
 @routine
-def _contract(moments: LaneArray, restricted: bool, matrices: LaneArray, shares: LaneArray) -> None:
-    """Factorise M, and take each moment's trace against the X part and the y part of M^-1."""
-    inverse, spare, m = matrices[0], matrices[1], matrices.shape[1]
-    for index in range(len(matrices) - 1):
-        target, entry = matrices[index + (index > 0)], 0
+def _sum_products(
+    sizes: Sizes, cells: Cells, index: int, point: Floats, work: Work, out: Floats
+) -> float:
+    """Fill M, and return log det V."""
+    q, m, zero = sizes.effects, len(out), splat(0.0)
+    squares, absorbed = as_lanes(work.sums)[(q + m) * q :], local(zero, 3, q, q)
+    for entry in range(m * (m + 1) // 2):
+        squares[entry] = zero
+    logs, product = zero, splat(1.0)
+    for block in range(cells.blocks[index], cells.blocks[index + 1]):
+        sums = as_lanes(work.sums) if sizes.scale > 0 else as_lanes(cells.values)[np.uint64(block)]
+        product *= _absorb_block(sizes, 1, cells, block, point, sums, m, absorbed)
+        if any_lane(product > LARGEST_PRODUCT):
+            logs, product = logs + log(product), splat(1.0)
+        entry = 0
         for a in range(m):
+            effects = local(zero, q)
+            for i in range(q):
+                for j in range(q):
+                    effects[i] += absorbed[0, i, j] * sums[np.uint64((q + a) * q + j)]
             for b in range(a + 1):
-                target[a, b] = target[b, a] = moments[index, entry]
-                entry += 1
-    cholesky(inverse, m)
-    shares[0, 0], shares[0, 1] = moments[0, -1], 2.0 * log(inverse[m - 1, m - 1])
-    for a in range((m - 1) * restricted):
-        shares[0, 0] += 2.0 * log(inverse[a, a])
-    invert_lower(inverse, m)
-    for index in range(1, len(moments)):
-        shares[index, 0], shares[index, 1] = moments[index, -1], splat(0.0)
-    entry = 0
+                rest = squares[np.uint64(entry + b)]
+                for i in range(q):
+                    rest -= effects[i] * sums[np.uint64((q + b) * q + i)]
+                squares[np.uint64(entry + b)] = rest
+            entry += a + 1
     for a in range(m):
         for b in range(a + 1):
-            both, fixed = 1.0 if a == b else 2.0, splat(0.0)
-            for c in range(a, (m - 1) * restricted):
-                fixed += both * inverse[c, a] * inverse[c, b]
-            outcome = both * inverse[m - 1, a] * inverse[m - 1, b]
-            for index in range(1, len(moments)):
-                shares[index, 0] += fixed * moments[index, entry]
-                shares[index, 1] += outcome * moments[index, entry]
-            entry += 1
-    for index in range(2, len(matrices)):
-        _half_whiten(inverse, matrices[index], spare)
-        _half_whiten(inverse, spare, matrices[index])
+            out[a, b] = out[b, a] = total(squares[np.uint64(a * (a + 1) // 2 + b)])
+        # Without scale predictors, A' A is known.
+        out[a, a] += 0 if sizes.scale > 0 else cells.n_rows[index]
+    return total(logs + log(product))
 
 
 @routine
-def _half_whiten(inverse: LaneArray, matrix: LaneArray, out: LaneArray) -> None:
-    """The transpose of L^-1 times the matrix."""
-    for a in range(len(out)):
-        for b in range(len(out)):
-            product = splat(0.0)
-            for c in range(a + 1):
-                product += inverse[a, c] * matrix[c, b]
-            out[b, a] = product
-
-
-@routine
-def _cross(restricted: bool, matrices: LaneArray, crossed: LaneArray) -> None:
-    last = matrices.shape[1] - 1
-    for line in range(len(crossed)):
-        for other in range(line + 1):
-            first, second = matrices[2 + line], matrices[2 + other]
-            fixed, outcome = splat(0.0), first[last, last] * second[last, last]
-            for a in range(last):
-                outcome += 2.0 * first[last, a] * second[last, a]
-                for b in range(last * restricted):
-                    fixed += first[a, b] * second[a, b]
-            crossed[line, other, 0], crossed[line, other, 1] = fixed, outcome
-
-
-@routine
-def _along_lines(
-    tables: Tables, stage: Stage, lane: int, df: int, n_rows: int, record: Record, index: int
+def _sum_moments(
+    sizes: Sizes, cells: Cells, index: int, point: Floats, work: Work, x_part: int, out: Floats
 ) -> None:
-    shares, information, size = stage.shares, record.information[index], len(tables.moments)
-    information[size, size] = 0.5 * df
-    for line in range(size):
-        slope = shares[1 + line, 0, lane]
-        record.score[index, line] = -0.5 * (slope + df * shares[1 + line, 1, lane])
-        information[line, size] = information[size, line] = 0.5 * slope
-        for other in range(line + 1):
-            fixed, outcome = (
-                -stage.crossed[line, other, 0, lane],
-                -stage.crossed[line, other, 1, lane],
-            )
-            for term in range(4):
-                moment = np.uint64(tables.moments[line, other, term])
-                fixed += tables.weights[line, other, term] * shares[moment, 0, lane]
-                outcome += tables.weights[line, other, term] * shares[moment, 1, lane]
-            hessian = -0.5 * (fixed + df * outcome)
-            stage.hessian[0, line, other] = stage.hessian[0, other, line] = hessian
-            if other >= tables.n_effect_lines:
-                # The variance is exponential in t: take that bend out.
-                fixed -= shares[tables.moments[line, other, 0], 0, lane] + n_rows * (line == other)
-            information[line, other] = information[other, line] = -0.5 * fixed
+    """Sum dM and each A_w in `work`. Give the moments of log det V, and tr d2M but for A_w."""
+    q, m, zero = sizes.effects, len(work.inverse), splat(0.0)
+    loadings, changes = as_lanes(work.loadings), as_lanes(work.changes)
+    shares, absorbed = local(zero, 3, sizes.moments), local(zero, 3, q, q)
+    for entry in range(len(changes)):
+        for line in range(sizes.lines):
+            changes[entry, line] = zero
+    for entry in range(len(work.sums) if sizes.scale > 0 else 0):
+        as_lanes(work.sums)[entry] = zero
+    for block in range(cells.blocks[index], cells.blocks[index + 1]):
+        sums = as_lanes(work.sums) if sizes.scale > 0 else as_lanes(cells.values)[np.uint64(block)]
+        _absorb_block(sizes, sizes.weights, cells, block, point, sums, m, absorbed)
+        moments.add_determinant(sizes, sums, absorbed, shares[DETERMINANTS])
+        entry = 0
+        for a in range(m):
+            column, part = local(zero, sizes.width), SQUARES if a == m - 1 else x_part
+            combine(work.inverse[a], a + 1, sums[q * sizes.width :], sizes.width, column)
+            moments.add_column(sizes, sums, absorbed, column, loadings[a], shares[np.uint64(part)])
+            for b in range(a + 1):
+                moments.add_changes(sizes, loadings[a], loadings[b], changes[np.uint64(entry + b)])
+            entry += a + 1
+    for part in range(len(out)):
+        for moment in range(sizes.moments):
+            out[part, moment] = total(shares[part, moment])
 
 
-@routine
-def _by_points(
-    tables: Tables,
+@inline
+def _absorb_block(
+    sizes: Sizes,
+    count: int,
+    cells: Cells,
+    block: int,
     point: Floats,
-    hessian: Floats,
-    record: Record,
-    index: int,
-    out: Derivatives,
-    row: int,
+    sums: LaneArray,
+    m: int,
+    out: LaneArray,
+) -> Lanes:
+    """Sum the layers with the first `count` weights, give T, E and H, and return det(I + G N)."""
+    q, weights = sizes.effects, local(splat(0.0), sizes.weights)
+    if sizes.scale > 0:
+        for entry in range((q + m) * q * count):
+            sums[entry] = splat(0.0)
+        for place in range(cells.layers[block], cells.layers[block + 1]):
+            layer, exponent = as_lanes(cells.values)[place], splat(0.0)
+            size = len(layer) - sizes.scale
+            for w in range(sizes.scale):
+                exponent -= layer[size + w] * point[w - sizes.scale]
+            moments.write_weights(sizes, exp(exponent), layer[size:], weights)
+            for entry in range(size):
+                for weight in range(count):
+                    sums[np.uint64(entry * count + weight)] += weights[weight] * layer[entry]
+    factor = local(0.0, q, q)
+    moments.write_factor(sizes, point, factor)
+    for i in range(q):
+        for j in range(q):
+            out[2, i, j] = sums[(i * q + j) * count]
+    return absorb(factor, out[2], out[1], out[0], local(splat(0.0), 2, q), q)
+
+
+@inline
+def _take_entries(
+    sizes: Sizes, point: Floats, work: Work, x_part: int, shares: Floats, out: Floats
 ) -> None:
-    jacobian, score = record.jacobian[index], record.score[index]
-    lines, size = jacobian.shape
-    for k in range(size):
-        slope = 0.0
-        for line in range(lines):
-            source = tables.sources[line, k]
-            jacobian[line, k] = point[source] if source < size else source - size
-            slope += jacobian[line, k] * score[line]
-        out.gradient[row, k] = slope
-        for line in range(lines):
-            product = 0.0
-            for other in range(lines):
-                product += hessian[0, line, other] * jacobian[other, k]
-            hessian[1, k, line] = product
-        for other in range(k + 1):
-            product = score[tables.bends[k, other]] if tables.bends[k, other] >= 0 else 0.0
-            for line in range(lines):
-                product += hessian[1, k, line] * jacobian[line, other]
-            out.hessian[row, k, other] = out.hessian[row, other, k] = product
+    """Finish dM and the `shares`, and give dM by each working parameter."""
+    q, m, inverse = sizes.effects, len(work.inverse), work.inverse
+    squares, entry = as_lanes(work.sums)[(q + m) * q * sizes.weights :], 0
+    for a in range(m):
+        for b in range(a + 1):
+            changes, weighted = local(0.0, sizes.lines), local(0.0, sizes.weights)
+            for line in range(sizes.lines):
+                changes[line] = total(as_lanes(work.changes)[np.uint64(entry), line])
+            if sizes.scale > 0:
+                for k in range(sizes.weights):
+                    own = total(squares[entry * sizes.weights + k])
+                    work.weighted[a, b, k] = work.weighted[b, a, k] = own
+                for c in range(a + 1):
+                    for d in range(b + 1):
+                        for k in range(1, sizes.weights):
+                            weighted[k] += inverse[a, c] * inverse[b, d] * work.weighted[c, d, k]
+            part = np.uint64(SQUARES if a == m - 1 else x_part)
+            moments.take_entry(sizes, changes, weighted, 1.0 * (a == b), shares[part])
+            moments.write_by_point(sizes, point, changes)
+            for line in range(sizes.lines):
+                out[line, a, b] = out[line, b, a] = changes[line]
+            entry += 1

@@ -37,6 +37,9 @@ def test_both_engines_give_the_same_numbers(name):
     problem, point = problem_and_point(name)
     engines = choose_engine(problem), General(problem)
     assert isinstance(engines[0], Grouped)
-    fast, general = ([*e.objective(FIRST, point[None]), e.products(FIRST)] for e in engines)
+    fast, general = (
+        [*engine.objective(FIRST, point[None]), *np.tril(engine.products(FIRST)[0])]
+        for engine in engines
+    )
     for first, second in zip(fast, general, strict=True):
         assert_allclose(first, second, atol=2e-5 * np.abs(first).max())
