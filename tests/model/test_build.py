@@ -184,3 +184,13 @@ def test_ties_stop_at_the_end_of_a_data_set():
     keys = [np.array([0, 0, 0, 1, 1, 1]), np.array([3, 3, 4, 2, 2, 2])]
     assert ties(keys, np.array([0, 4, 6])).tolist() == [False, True, False, False, False, True]
     assert ties(keys[::-1], np.array([0, 4, 6])) is None
+
+
+def test_an_offset_at_new_points_follows_its_variables_and_cannot_be_set_by_name():
+    spec = parse_model({"formula": "y ~ x + offset(log(z)) + offset(time)"})
+    batch = to_batch(table(), spec)
+    design = build_design(spec, batch)
+    assert Points(spec, batch, design, {"x": [1]}).offset() == [0]
+    np.testing.assert_allclose(Points(spec, batch, design, {"z": [1, 5]}).offset(), np.log([1, 5]))
+    with pytest.raises(InputError, match="unknown variable"):
+        Points(spec, batch, design, {"offset(log(z))": [1]})

@@ -160,3 +160,14 @@ def test_wide_to_long():
     assert list(named.time.cat.categories) == ["pre", "post"]
     with pytest.raises(InputError, match="already a column 'arm'"):
         to_long(wide, {"arm": "y_*"})
+
+
+@pytest.mark.parametrize("title", ["", "A title\n"])
+def test_what_a_column_holds_is_judged_by_its_last_cells_too(tmp_path, title):
+    """A title makes the rows uneven, which takes the other reader."""
+    path = tmp_path / "long.csv"
+    path.write_text(title + "x,flag,y\n" + "1.5,true,2\n" * 300 + '"1,234.5",maybe,\n')
+    frame = read_table(path, ["x", "flag", "y"])
+    assert frame.x.tolist() == [1.5] * 300 + [1234.5]
+    assert frame.flag.tolist() == ["true"] * 300 + ["maybe"]
+    assert frame.index[frame.y.isna()].tolist() == [302 + bool(title)]

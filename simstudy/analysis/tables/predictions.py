@@ -123,7 +123,9 @@ class Predictions(Estimates):
         axes = {name: list(known[name]) for name in by if name not in at}
         axes |= {name: np.atleast_1d(values).tolist() for name, values in at.items()}
         if not 0 < (count := np.prod([float(len(values)) for values in axes.values()])) <= most:
-            raise InputError(f"{count:,.0f} combinations of predictors: expected 1 to {most:,}")
+            raise InputError(
+                f"{count:,.0f} combinations of predictors: expected from 1 to {most:,}"
+            )
         points = dict(zip(axes, zip(*product(*axes.values()), strict=True), strict=True))
         return axes, Points(self.spec, self.batch, self.design, points)
 

@@ -233,6 +233,7 @@ def kolmogorov_smirnov(sample: Sample) -> Found:
     return statistic, np.nan, np.where(tail > 0.1, table.prob(statistic, n), tail)
 
 
+# The table of diagnostics. Users call each by the name of its function.
 _BY_ASSUMPTION = {
     "constant variance": (breusch_pagan, breusch_pagan_koenker, white),
     "independence": (durbin_watson, runs, autocorrelation),
