@@ -35,7 +35,8 @@ def workbook(sheets: Mapping[str, Columns]) -> bytes:
                 longest = max(map(len, [name, *values] if values.dtype == object else [name]))
                 sheet.set_column(place, place, min(max(longest + 2, 9), 40))
                 measure = name.removesuffix("_mcse")
-                is_measure = {measure, f"{measure}_mcse"} <= columns.keys()
+                # A factor that has a measure's name leaves it the name with a closing "_".
+                is_measure = f"{measure}_mcse" in columns and f"{measure}_" not in columns
                 styles = [*map(style, decimals(columns, measure))] if is_measure else None
                 _write_column(sheet, place, values.tolist(), styles or [None] * len(values))
     return sink.getvalue()

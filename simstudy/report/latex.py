@@ -13,6 +13,9 @@ from simstudy.report.rounding import MISSING
 
 # In points: the text of a plain article, the gap between columns, and the most that labels take.
 PAGE_WIDTH, GAP, LABEL_WIDTH = 345, 6, 210
+# Letters of Computer Modern at 8 points, by their widths, which are rounded up.
+BY_WIDTH = {2.4: ".,:il", 3.3: " ()[]fjrt", 4.3: "0123456789acegos", 4.8: "_bdhknpuvxy", 6.7: "-w"}
+WIDTHS = {letter: width for width, letters in BY_WIDTH.items() for letter in letters}
 # A tabular cannot break across pages.
 MOST_ROWS = 40
 GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
@@ -49,7 +52,7 @@ def latex(caption: str, header: Sequence[str], rows: Rows, labels: int, titles: 
         while body := list(islice(group, MOST_ROWS)):
             columns = list(zip(header, *body, strict=True))
             parts += _tabulars(_stated(columns[:titles]), columns[titles:], widths[titles:])
-    return "\n\\medskip\\noindent\n".join(parts)
+    return "\n\\bigskip\\noindent\n".join(parts)
 
 
 def _tabulars(title: str, columns: Rows, label_widths: list[float]) -> Iterator[str]:
@@ -71,7 +74,7 @@ def _tabulars(title: str, columns: Rows, label_widths: list[float]) -> Iterator[
         lines = zip(*labels, *map(_numbers, part), strict=True)
         head, *body = [" & ".join(line) + " \\\\\n" for line in lines]
         yield (
-            "\\begin{minipage}{\\linewidth}\\footnotesize\\raggedright"
+            "\\begin{minipage}{\\linewidth}\\fontsize{8}{9.5}\\selectfont\\raggedright"
             f"\\setlength{{\\tabcolsep}}{{{GAP / 2}pt}}\n{title}\\par\n"
             f"\\begin{{tabular}}{{@{{}}{sides}@{{}}}}\n\\toprule\n{head}\\midrule\n{''.join(body)}"
             f"\\bottomrule\n\\end{{tabular}}\\par\\smallskip\n{_stated(shared)}\\end{{minipage}}\n"
@@ -80,8 +83,8 @@ def _tabulars(title: str, columns: Rows, label_widths: list[float]) -> Iterator[
 
 def _fitting(columns: list[Column], room: float) -> list[list[Column]]:
     """The columns in as few equal parts as fit, or else one in each."""
-    # The longest number may lack another's minus sign, which is a wide one.
-    widths = [GAP + max(_width(head), _width(max(rest, key=len)) + 3) for head, *rest in columns]
+    # Of equally long numbers, sorting puts first the one with a minus sign, which is wide.
+    widths = [GAP + max(_width(c[0]), _width(max(sorted(c[1:]), key=len))) for c in columns]
     for parts in range(1, len(columns) + 1):
         size = math.ceil(len(columns) / parts)
         starts = range(0, len(columns), size)
@@ -91,7 +94,7 @@ def _fitting(columns: list[Column], room: float) -> list[list[Column]]:
 
 
 def _stated(columns: Rows) -> str:
-    return _escaped(", ".join(f"{head}: {value}" for head, value, *_ in columns))
+    return ", ".join(f"{_escaped(head)}: {_escaped(value)}" for head, value, *_ in columns)
 
 
 def _numbers(column: Column) -> list[str]:
@@ -101,16 +104,8 @@ def _numbers(column: Column) -> list[str]:
 
 @lru_cache(4096)
 def _width(text: str) -> float:
-    """In points at the tables' size, a little more than Computer Modern takes."""
-    return sum(map(_letter_width, text))
-
-
-def _letter_width(letter: str) -> float:
-    if letter in " .,:()[]|fijlrst":
-        return 3.4
-    if letter in "0123456789_abcdeghknopquvxyz":
-        return 4.3 if letter.isdigit() else 4.8
-    return 45 if "U+" in _escaped(letter) else 6.7 if letter == "-" else 8.8
+    """In points. Any other letter is taken to be a wide one, or the code that stands for it."""
+    return sum(WIDTHS.get(letter) or (45 if "U+" in _escaped(letter) else 8.8) for letter in text)
 
 
 @lru_cache(4096)

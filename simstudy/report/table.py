@@ -18,6 +18,7 @@ from simstudy.report.layout import Layout, decimals
 from simstudy.report.rounding import plain, to_decimals
 from simstudy.store.arrow import to_arrow
 from simstudy.store.atomic import write_atomically
+from simstudy.summarize.measures import COUNTS
 from simstudy.summarize.summary import Columns
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 # The columns that say whose results a row has.
 SUBJECTS = ("model", "versus", "term")
+HEADINGS = {"power": "rate"} | {name: name.removeprefix("n_") for name in COUNTS}
 # Only these leading characters make a spreadsheet evaluate a field of a CSV file.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -101,8 +103,7 @@ class Table:
         for name, values in columns.items():
             is_number = values.dtype != object and name != "cell" and not name.endswith("_mcse")
             if is_number and (name == self.name or not np.isnan(values).all()):
-                heading = "rate" if name == "power" else name.removeprefix("n_").replace("_", " ")
-                shown.append((heading, self._numbers(name)))
+                shown.append((HEADINGS.get(name) or name.replace("_", " "), self._numbers(name)))
         rows = list(zip(*(texts for _, texts in shown), strict=True))
         return [heading for heading, _ in shown], rows, labels
 

@@ -59,7 +59,7 @@ def _zip(error: Floats, lower: Floats, upper: Floats, intervals: int) -> dict[st
     terms, ranks = _places(distance, (np.arange(intervals) + 0.5) / intervals)
     picked = terms, np.argsort(distance)[terms, ranks]
     lower, upper = lower[picked], upper[picked]
-    typical = np.sort(np.maximum(-lower, upper))[:, intervals // 2]
+    typical = np.sort(np.maximum(-lower, np.where(upper == np.inf, 0, upper)))[:, intervals // 2]
     step = np.where(typical > 0, typical / TYPICAL_STEPS, np.nan)
     # Rounding inwards keeps each end on its side of the truth.
     ends = np.array([np.ceil(lower / step[:, None]), np.floor(upper / step[:, None])])

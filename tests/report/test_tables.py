@@ -74,9 +74,18 @@ def test_excel_holds_labels_as_text_and_numbers_in_full(hostile):
     assert columns["bias"][0].number_format == "0.000"
 
 
+def test_excel_takes_a_factor_with_the_name_of_a_measure(tmp_path):
+    write_outputs(write_folder(tmp_path, t_tests(10), {"limit_coverage": ["a", "b"]}))
+    sheet = openpyxl.load_workbook(tmp_path / "tables/tables.xlsx")["coverage"]
+    assert {cell.value for cell in sheet["A"]} == {"limit_coverage", "a", "b"}
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_with_booktabs_alone_and_fits_its_pages(hostile, tmp_path):
-    parts = [path.read_text(encoding="utf-8") for path in hostile.folder.glob("tables/*.tex")]
+    factors = {f"a_long_factor_{name}": ["wide WORDS", "mmm"] for name in "abcde"} | {"n": [1e-9]}
+    wide = write_outputs(write_folder(tmp_path / "wide", t_tests(20), factors))
+    paths = [path for report in (hostile, wide) for path in report.folder.glob("tables/*.tex")]
+    parts = [path.read_text(encoding="utf-8") for path in paths]
     source = "\n\n".join([r"\documentclass{article}\usepackage{booktabs}\begin{document}", *parts])
     (tmp_path / "paper.tex").write_text(source + r"\end{document}", encoding="utf-8")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
