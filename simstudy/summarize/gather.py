@@ -68,8 +68,8 @@ class Gathered:
                     self.adjustment.add((cell, name, term), p)
                 if window is first and self._zip_size:
                     self.plot_samples += [plot_sample(block, tally.targets.truth, self._zip_size)]
-            for sums, (model, versus), targets in comparisons:
-                add_scores(sums, (blocks[model], blocks[versus]), targets)
+            for sums, (model, versus), (ours, theirs) in comparisons:
+                add_scores(sums, (blocks[model], ours), (blocks[versus], theirs), True)
         self.adjustment.end_cell()
         for name, tally in tallies.items():
             self.totals += tally.totals(cell)

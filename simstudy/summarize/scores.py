@@ -50,6 +50,9 @@ class Targets(NamedTuple):
     alpha: float
 
 
+Side = tuple[Block, Targets]
+
+
 @inline
 def _scores(fit: tuple[float, ...], targets: Targets, term: int) -> Scores:
     estimate, se, lower, upper, p = fit
@@ -115,14 +118,14 @@ def _add(sums: Floats, values: Floats) -> None:
 
 
 @kernel
-def add_scores(sums: Floats, blocks: tuple[Block, ...], targets: tuple[Targets, ...]) -> None:
-    """Add to each term's `SUMS` one model's scores, or the first of two less the second."""
+def add_scores(sums: Floats, first: Side, second: Side, paired: bool) -> None:
+    """Add to each term's `SUMS` the first model's scores, less the second's if they are paired."""
     ours, theirs = np.empty((SCORES, CHUNK)), np.empty((SCORES, CHUNK))
-    for start in range(0, len(blocks[0].status), CHUNK):
+    for start in range(0, len(first[0].status), CHUNK):
         for term in range(len(sums)):
-            _score_chunk(ours, blocks[0], targets[0], term, start)
-            if len(blocks) > 1:
-                _score_chunk(theirs, blocks[-1], targets[-1], term, start)
+            _score_chunk(ours, first[0], first[1], term, start)
+            if paired:
+                _score_chunk(theirs, second[0], second[1], term, start)
                 for score in range(SCORES):
                     for row in range(CHUNK):
                         ours[score, row] -= theirs[score, row]

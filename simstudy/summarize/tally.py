@@ -45,7 +45,7 @@ class Tally:
         )
 
     def add(self, block: Block) -> None:
-        add_scores(self._sums, (block,), (self.targets,))
+        add_scores(self._sums, (block, self.targets), (block, self.targets), False)
         self._statuses += np.bincount(block.status, minlength=ABSENT + 1)
         for median, estimates in zip(self._medians, block.estimate.T, strict=True):
             median.add(estimates)

@@ -64,7 +64,7 @@ def write_folder(folder, make, factors=None, replications=None, piece=10**9, **r
     replications = replications or max(len(o.status) for o in outcomes[0].values())
     study = {"name": "made_up", "description": "", "seed": 1, "alpha": 0.05, "factors": factors}
     study |= {"condition": {"data": {"units": {"id": "n"}}}, "replications": replications}
-    manifest = Manifest.of(study | {"cells": cells} | record, replications)
+    manifest = Manifest.of(study | {"cells": cells} | record, [replications] * len(cells))
     manifest.write(folder)
     parts = [
         Rows(slots[name], start, cut(result, start, start + piece))
