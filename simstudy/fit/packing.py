@@ -23,6 +23,8 @@ class Packing(NamedTuple):
     places: Ints
     # The place of each unit of each data set: block * WIDTH + lane.
     seats: Ints
+    # How many rows the unit in each place has.
+    sizes: Ints
 
 
 def pack(group: Grouping, bounds: Ints) -> Packing:
@@ -41,7 +43,7 @@ def pack(group: Grouping, bounds: Ints) -> Packing:
     _place_rows(
         group.codes, bounds, first_units, levels[seats // WIDTH] * WIDTH + seats % WIDTH, places
     )
-    return Packing(blocks, levels, places, seats)
+    return Packing(blocks, levels, places, seats, depths)
 
 
 def scatter(packing: Packing, columns: Floats, packed: Floats) -> None:

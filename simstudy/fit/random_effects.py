@@ -27,13 +27,18 @@ def nearest_edges(points: Floats, kinds: str) -> Floats:
     return np.where([kind == "a" for kind in kinds], (points // np.pi + 0.5) * np.pi, 0.0)
 
 
-def snap(points: Floats, hessian: Floats, kinds: str) -> tuple[Floats, Bools]:
-    """Put exactly on its edge whatever has converged to it, and say which fits are boundary."""
+def snap(
+    points: Floats, hessian: Floats, kinds: str, tolerance: float = EDGE_LOSS
+) -> tuple[Floats, Bools]:
+    """Put exactly on its edge whatever has converged to it, and say which fits are boundary.
+
+    A bounded parameter may cost as much likelihood as the optimiser's `tolerance`.
+    """
     edges = nearest_edges(points, kinds)
     distance = np.abs(points - edges)
     loss = np.abs(hessian.diagonal(0, 1, 2)) * distance**2
-    reached = (distance < EDGE_DISTANCE) & (loss < EDGE_LOSS)
     bounded = np.array([kind != "f" for kind in kinds], np.bool_)
+    reached = (distance < EDGE_DISTANCE) & (loss < np.where(bounded, tolerance, EDGE_LOSS))
     return np.where(reached, edges, points), (reached & bounded).any(1)
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from simstudy.fit.location_scale.estimate import prepare
+from simstudy.fit.location_scale.kernels import evaluate
+from simstudy.fit.location_scale.start import with_effects
 from simstudy.fit.result import Ending
 from simstudy.numeric.differences import from_values
 from tests.support.location_scale import brute_force, design_of, draw_frame, fit_frames, named
@@ -47,8 +49,9 @@ def test_the_maximum_and_its_curvature_match_brute_force(keys):
 
 @pytest.mark.parametrize("keys", MODELS)
 def test_derivatives_match_differences_away_from_the_maximum(keys):
-    climb, _ = prepare(*design_of(draw_frame(1, 13, range(1, 9), slopes=0.3), **keys))
-    point = climb.points + np.random.default_rng(0).normal(0, 0.1, climb.points.shape)
+    climb, start, guess = prepare(*design_of(draw_frame(1, 13, range(1, 9), slopes=0.3), **keys))
+    point = with_effects(climb.working, start, guess, FIRST)
+    point += np.random.default_rng(0).normal(0, 0.1, point.shape)
     objective = partial(climb.differentiate, 41)
     expected = from_values(lambda *at: objective(*at).value, 1e-3)(FIRST, point)
     found = objective(FIRST, point)
@@ -110,6 +113,32 @@ def test_a_wide_spread_of_variances_gets_more_nodes():
         brute_force(frame, named(fits), grid=301).sum(), abs=2e-4
     )
     assert abs(fit_frames(frame, nagq=5).loglik[0] - fits.loglik[0]) > 0.01
+
+
+def test_very_uneven_small_samples_seldom_end_below_a_nested_model():
+    """Their likelihood has many peaks, and one start leaves 4% on too low a one."""
+    frames = [draw_frame(seed, 20, 4, scale_var=4, location_var=0.3) for seed in range(300)]
+    free, independent = fit_frames(frames), fit_frames(frames, correlated=False)
+    assert (free.loglik < independent.loglik - 0.01).mean() < 0.015
+    assert np.isnan(free.loglik).sum() <= 3
+
+
+def test_a_likelihood_without_a_maximum_is_not_converged():
+    """Enough predictors can fit some subjects exactly, whose variances then go to 0."""
+    names, rng = list("abcdefhijk"), np.random.default_rng(0)
+    frames = [draw_frame(seed, 20, 4, scale_var=1) for seed in range(40)]
+    for frame in frames:
+        frame[names] = rng.normal(size=(len(frame), len(names)))
+    fits = fit_frames(frames, formula=f"y ~ {' + '.join(names)} + (1 | id)")
+    assert set(fits.ending) == {Ending.CONVERGED, Ending.BOUNDARY, Ending.ITERATION_LIMIT}
+
+
+def test_a_kernel_is_loaded_once_for_a_model():
+    frame = draw_frame(0)
+    fit_frames(frame)
+    loads = evaluate.stats.cache_hits.total() + evaluate.stats.cache_misses.total()
+    fit_frames(frame)
+    assert evaluate.stats.cache_hits.total() + evaluate.stats.cache_misses.total() == loads
 
 
 def test_data_that_cannot_be_fitted_get_an_ending():

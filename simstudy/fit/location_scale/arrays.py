@@ -1,18 +1,20 @@
 """What the location-scale kernels are given.
 
-Their coefficients stand in one vector: beta, tau, gamma, delta, the lower triangle of K, then B.
+Their coefficients stand in one vector: beta, tau, gamma, delta, then the lower triangle of the
+effects' factor (K, 0; A, L), row by row. Derivatives are taken by L L' in place of L.
 """
 
 from functools import cache
 from typing import NamedTuple
 
-from numba import typeof
-
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import Fixed
+from simstudy.numeric.unrolled import fixed_tuple
 
-# A coefficient moves one of three things in a row.
+# A coefficient moves one of three predictors of a row.
 MEAN, LOG_VARIANCE, LOG_BETWEEN = 0, 1, 2
+# The Hessian is summed in square tiles of this many coefficients, which fit in registers.
+TILE = 3
 
 
 class Shape(NamedTuple):
@@ -24,28 +26,26 @@ class Shape(NamedTuple):
     latent: Fixed
     # 1 where the scale effect differs between a subject's rows, so each node sums them afresh.
     by_row: Fixed
+    # How many predictors a row has: 3 with `between`, else 2.
+    predictors: Fixed
     # The length of u: a row's c, then its residual.
     width: Fixed
-    # A subject's sums: the lower triangle of M = sum(u u' / variance), then sum(log variance).
+    # The size of the lower triangle of a subject's M = sum(u u' / variance).
     sums: Fixed
-    # The sums, then the coefficients that act on no single row: K unless `by_row`, and B.
+    # The sums, then the entries of the factor that act on no single row: all but K if `by_row`.
     statistics: Fixed
 
 
-class _TypedShape(Shape):
-    """numba takes this attribute in place of typing each member, which costs 0.1 ms a call."""
-
-    _numba_type_: object
-
-
 @cache
-def shape_of(location: int, scale: int, by_row: bool) -> Shape:
-    sums = (location + 1) * (location + 2) // 2 + 1
-    statistics = sums + (0 if by_row else scale) + location * (location + scale)
-    sizes = location, scale, location + scale, by_row, location + 1, sums, statistics
-    shape = _TypedShape(*map(Fixed, sizes))
-    shape._numba_type_ = typeof(shape)
-    return shape
+def shape_of(location: int, scale: int, by_row: bool, between: bool) -> Shape:
+    latent, sums = location + scale, triangle(location + 1)
+    statistics = sums + triangle(latent) - by_row * triangle(scale)
+    sizes = location, scale, latent, by_row, 2 + between, location + 1, sums, statistics
+    return fixed_tuple(Shape, *sizes)
+
+
+def triangle(order: int) -> int:
+    return order * (order + 1) // 2
 
 
 class Columns(NamedTuple):
@@ -62,59 +62,48 @@ class Columns(NamedTuple):
     scale_loadings: int
     scale_between: int
     outcome: int
-    weight: int
-    # How many of the data's rows a row stands for.
+    # How many of the data's rows a row stands for: 0 for padding.
     stands_for: int
 
 
 class Subjects(NamedTuple):
     """A batch in lanes of subjects; see `fit.packing`."""
 
-    # (columns, levels, lanes)
+    # (columns, levels, lanes). A row's x, c and y are multiplied by the root of its weight.
     rows: Floats
     columns: Columns
     blocks: Ints
     levels: Ints
     # How many of its levels each block uses.
     depths: Ints
+    # The square of what each data set's outcome was divided by; tau keeps the user's unit.
+    unit: Floats
 
 
 class Nodes(NamedTuple):
-    """The quadrature of v, and a rule for z that is exact for the information's fourth moments."""
+    """A rule for v, and scratch for a block's posterior on it, whose last axis is lanes."""
 
-    scale: Floats
+    points: Floats
     log_weights: Floats
-    location: Floats
-    weights: Floats
-    # Nodes move until v's posterior, in their frame, is this near to standard.
-    tolerance: float
-
-
-class Posterior(NamedTuple):
-    """A block's posterior. The first axis of each is v's nodes, and the last is lanes."""
-
     shares: Floats
+    exponents: Floats
     v: Floats
-    # The factor that v gives to the precision of every row; 1 where they are summed afresh.
-    shared: Floats
-    # Given v, z is roots' (means + standard normal).
+    # The root of the factor that v gives to the precision of every row, unless `by_row`.
     roots: Floats
-    means: Floats
 
 
 class Work(NamedTuple):
-    """Scratch space; the last axis of each is lanes."""
+    """Scratch for the derivatives. Each tile takes TILE places, even if it has fewer columns."""
 
-    # (depth, width + 1 + scale): each row's u, its precision at v = 0, and its a.
-    terms: Floats
-    # (3, depth, sums) and (3, 3, depth): how each row's three predictors move the sums, and
-    # the second derivatives of its expected log density.
+    # (tiles, 2): each tile's first column and its predictor. Then each coefficient's place.
+    tiles: Ints
+    places: Ints
+    # (depth, predictors, sums + 1): how a row's predictors move the sums, then the log-likelihood.
     slopes: Floats
+    # (depth, predictors, predictors): its second derivatives, with the sums held linear.
     bends: Floats
-    # (3, depth): one column times its bends.
-    bent: Floats
-    # (coefficients, sums), (coefficients,) and (coefficients + 1, coefficients): how the sums
-    # move, a subject's score, and the running Hessian with the gradient as its last row.
+    # (places, sums) and (2, places): how the sums move; a node's score, and the nodes' mean one.
     jacobian: Floats
-    score: Floats
+    scores: Floats
+    # (places + 1, places): the running Hessian, with the gradient as its last row.
     totals: Floats

@@ -1,19 +1,18 @@
 """Replace a subject's rows by fewer that have the same cross-products.
 
 Where the scale predictors do not change within a subject, its rows count only through the
-weighted cross-products of (c, x, y), and so through the triangular factor of those columns. That
-has a row for each column that varies on its own, however many occasions there are.
+cross-products of (c, x, y), and so through the triangular factor of those columns. That has a row
+for each column that varies on its own, however many occasions there are.
 """
 
 import numpy as np
 
 from simstudy.fit.location_scale.arrays import Columns, Subjects
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.jit import lean_kernel, routine
+from simstudy.numeric.jit import inline, lean_kernel
 from simstudy.numeric.lanes import (
     WIDTH,
     LaneArray,
-    Lanes,
     aligned_zeros,
     any_lane,
     as_lanes,
@@ -21,94 +20,88 @@ from simstudy.numeric.lanes import (
     sqrt,
     where,
 )
+from simstudy.numeric.linalg import dot
 
 # A column has nothing of its own within a subject when this share of its squares is left.
 ROUNDING = 1e-26
 
 
 def compress(subjects: Subjects) -> None:
-    """In place, for each block where that is possible and saves at least half of the rows."""
+    """In place, for each block where that is possible and saves at least a quarter of the rows."""
     columns = subjects.columns
     used = np.r_[columns.loadings : columns.scale_loadings, : columns.tau, columns.outcome]
     factor = aligned_zeros(len(used), len(used), WIDTH)
-    _compress_each(
-        subjects, used, factor, aligned_zeros(len(used) + 1, subjects.depths.max(initial=0), WIDTH)
-    )
+    axes = aligned_zeros(len(used), subjects.depths.max(initial=0), WIDTH)
+    _compress_each(subjects, used, axes, factor)
 
 
 @lean_kernel
-def _compress_each(subjects: Subjects, used: Ints, triangle: Floats, scratch: Floats) -> None:
-    rows, columns, factor = as_lanes(subjects.rows), subjects.columns, as_lanes(triangle)
-    for block in range(len(subjects.depths)):
-        first, depth = subjects.levels[block], subjects.depths[block]
-        if depth < 6 or _scale_varies(rows, columns, first, depth):
-            continue
-        rank = _factorise(rows, columns.weight, used, first, depth, as_lanes(scratch), factor)
-        if not rank:
-            continue
-        count = splat(0.0)
-        for level in range(first, first + depth):
-            count += rows[columns.stands_for, level]
-        for row in range(rank):
-            for index in range(len(used)):
-                rows[used[index], first + row] = factor[row, index]
-            for column in range(columns.tau, columns.gamma):
-                rows[column, first + row] = rows[column, first]
-            rows[columns.weight, first + row] = splat(1.0)
-            rows[columns.stands_for, first + row] = count if row == 0 else splat(0.0)
-        subjects.depths[block] = rank
+def _compress_each(subjects: Subjects, used: Ints, axes: Floats, factor: Floats) -> None:
+    for index in range(len(subjects.unit)):
+        # Later blocks are shallower, so once one cannot be compressed the rest are not tried.
+        for block in range(subjects.blocks[index], subjects.blocks[index + 1]):
+            if not _compress_block(subjects, block, used, as_lanes(axes), as_lanes(factor)):
+                break
 
 
-@routine
+@inline
+def _compress_block(
+    subjects: Subjects, block: int, used: Ints, axes: LaneArray, factor: LaneArray
+) -> bool:
+    rows, columns = as_lanes(subjects.rows), subjects.columns
+    first, depth = subjects.levels[block], subjects.depths[block]
+    if _scale_varies(rows, columns, first, depth):
+        return False
+    rank = _factorise(rows, used, first, depth, axes, factor)
+    count = splat(0.0)
+    for level in range(first, first + depth):
+        count += rows[columns.stands_for, level]
+    for row in range(rank):
+        for index in range(len(used)):
+            rows[used[index], first + row] = factor[row, index]
+        for column in range(columns.tau, columns.gamma):
+            rows[column, first + row] = rows[column, first]
+        rows[columns.stands_for, first + row] = count if row == 0 else splat(0.0)
+    subjects.depths[block] = rank or depth
+    return rank > 0
+
+
+@inline
 def _scale_varies(rows: LaneArray, columns: Columns, first: int, depth: int) -> bool:
     change = splat(0.0)
     for column in range(columns.tau, columns.gamma):
         for level in range(first + 1, first + depth):
-            change += rows[columns.stands_for, level] * abs(
-                rows[column, level] - rows[column, first]
-            )
+            difference = rows[column, level] - rows[column, first]
+            change += rows[columns.stands_for, level] * abs(difference)
     return any_lane(change > 0)
 
 
-@routine
+@inline
 def _factorise(
-    rows: LaneArray,
-    weight: int,
-    used: Ints,
-    first: int,
-    depth: int,
-    axes: LaneArray,
-    factor: LaneArray,
+    rows: LaneArray, used: Ints, first: int, depth: int, axes: LaneArray, factor: LaneArray
 ) -> int:
-    """Gram-Schmidt within each subject. Returns the rank, or 0 once it is past half the depth."""
-    rank, weights, inverse_squares = 0, rows[weight][first:], axes[-1]
+    """Gram-Schmidt within each subject. Returns the rank, or 0 once too little is saved."""
+    rank = 0
     for index in range(len(used)):
-        column, rest, whole = rows[used[index]][first:], axes[rank], splat(0.0)
+        column, rest = rows[used[index]][first:], axes[rank]
         for row in range(depth):
             rest[row] = column[row]
+        explained = splat(0.0)
         for earlier in range(rank):
-            product = _inner(weights, axes[earlier], rest, depth)
-            share = product * inverse_squares[earlier]
+            share = factor[earlier, index] = dot(axes[earlier], rest, depth)
             for row in range(depth):
                 rest[row] -= share * axes[earlier, row]
-            factor[earlier, index] = product * sqrt(inverse_squares[earlier])
-            whole += product * share
-        squares = _inner(weights, rest, rest, depth)
-        own = squares > ROUNDING * whole
+            explained += share * share
+        squares = dot(rest, rest, depth)
+        own = squares > ROUNDING * explained
         if any_lane(own):
-            if 2 * (rank + 1) > depth:
+            if 4 * (rank + 1) > 3 * depth:
                 return 0
             for other in range(index):
                 factor[rank, other] = splat(0.0)
             factor[rank, index] = where(own, sqrt(squares), 0.0)
-            inverse_squares[rank] = where(own, 1.0 / squares, 0.0)
+            scaling = where(own, 1.0 / factor[rank, index], 0.0)
+            for row in range(depth):
+                rest[row] *= scaling
             rank += 1
     return rank
-
-
-@routine
-def _inner(weights: LaneArray, first: LaneArray, second: LaneArray, depth: int) -> Lanes:
-    product = splat(0.0)
-    for row in range(depth):
-        product += weights[row] * first[row] * second[row]
-    return product

@@ -1,8 +1,8 @@
 """The gradient and Hessian of eight subjects at a time, by the identities of Fisher and Louis.
 
-With v and z known, the log density is -(psi'M psi + sum(log variance)) / 2. The gradient is the
-posterior mean of its score, and the Hessian the mean of its Hessian plus the score's variance.
-Both are taken for a few statistics first, and only then spread over the coefficients.
+The gradient is the posterior mean of the score given v, and the Hessian the mean of its Hessian
+plus the score's variance. Both are taken for a few statistics first, and only then spread over
+the coefficients.
 """
 
 import numpy as np
@@ -11,254 +11,235 @@ from simstudy.fit.location_scale.arrays import (
     LOG_BETWEEN,
     LOG_VARIANCE,
     MEAN,
+    TILE,
     Columns,
     Nodes,
-    Posterior,
     Shape,
     Work,
 )
-from simstudy.fit.location_scale.posterior import latent_at
-from simstudy.fit.location_scale.subject import Block, contrast, moments_at, row_precision, times
-from simstudy.numeric.jit import inline, routine
-from simstudy.numeric.lanes import LaneArray, Lanes, as_lanes, local, splat
+from simstudy.fit.location_scale.block import Block, fill_sums, row_precision
+from simstudy.fit.location_scale.given_v import add_moments, write_information
+from simstudy.numeric.jit import inline
+from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, aligned_zeros, as_lanes, local, splat
+from simstudy.numeric.unrolled import Memory, Number, Numbers, mirrored, slopes, unrolled
 
 
-@routine
+def work_for(shape: Shape, columns: Columns, depth: int) -> Work:
+    """A tile holds coefficients of one predictor."""
+    ends = 0, columns.tau, columns.gamma, columns.delta, columns.loadings
+    tiles, places = [], []
+    for kind, predictor in enumerate((MEAN, LOG_VARIANCE, LOG_BETWEEN, LOG_VARIANCE)):
+        places += [TILE * len(tiles) + index for index in range(ends[kind + 1] - ends[kind])]
+        tiles += [(first, predictor) for first in range(ends[kind], ends[kind + 1], TILE)]
+    size = TILE * len(tiles) + shape.statistics - shape.sums
+    return Work(
+        np.array(tiles),
+        np.array([*places, *range(TILE * len(tiles), size)]),
+        slopes=aligned_zeros(depth, shape.predictors, shape.sums + 1, WIDTH),
+        bends=aligned_zeros(depth, shape.predictors, shape.predictors, WIDTH),
+        jacobian=aligned_zeros(size, shape.sums, WIDTH),
+        scores=aligned_zeros(2, size, WIDTH),
+        totals=aligned_zeros(size + 1, size, WIDTH),
+    )
+
+
+@inline
 def add_derivatives(
-    shape: Shape,
-    block: Block,
-    rows: LaneArray,
-    columns: Columns,
-    first: int,
-    nodes: Nodes,
-    posterior: Posterior,
-    work: Work,
+    shape: Shape, block: Block, rows: LaneArray, columns: Columns, nodes: Nodes, work: Work
 ) -> None:
     """Add the block's share to `work.totals`, after `integrate`."""
-    score, totals = as_lanes(work.score), as_lanes(work.totals)
-    size = len(score)
-    for index in range(size):
-        score[index] = splat(0.0)
+    totals, shares = as_lanes(work.totals), as_lanes(nodes.shares)
+    score, mean_score = as_lanes(work.scores)[0], as_lanes(work.scores)[1]
     # The nodes of a group share the rows' sums.
-    group = 1 if shape.by_row else len(nodes.scale)
-    for start in range(0, len(nodes.scale), group):
-        # The posterior mean of the statistics' score s, and of s s' plus its derivative.
+    group = 1 if shape.by_row else len(shares)
+    for start in range(0, len(shares), group):
+        weight, v = shares[start] if shape.by_row else splat(1.0), as_lanes(nodes.v)[start]
         mean = local(splat(0.0), shape.statistics)
-        square = local(splat(0.0), shape.statistics, shape.statistics)
-        _average(shape, block, nodes, posterior, start, group, mean, square)
-        v = as_lanes(posterior.v)[start]
+        hessian = local(splat(0.0), shape.statistics, shape.statistics)
+        _average(shape, block, nodes, start, group, weight, mean, hessian)
         if shape.by_row:
-            _fill_scale_columns(shape, block, rows, columns, first, v)
-        _differentiate_rows(shape, block, rows[columns.stands_for][first:], columns, v, mean, work)
-        _spread(shape, block.depth, rows, columns, first, mean, square, work)
-    for a in range(size):
-        totals[size, a] += score[a]
+            _fill_scale_columns(shape, block, rows, columns, v)
+        for row in range(block.depth):
+            precision = row_precision(shape, block, row, v)
+            count = rows[columns.stands_for, block.first + row]
+            out = as_lanes(work.slopes)[row], as_lanes(work.bends)[row]
+            _differentiate_row(shape, block.terms[row], precision, count, mean, weight, out)
+        _spread(shape, block, rows, mean, hessian, work)
+        for place in range(len(score)):
+            totals[-1, place] += weight * score[place]
+        if shape.by_row:
+            _add_curvature_of_delta(block, rows, columns, weight, work)
+            _add_square(totals, score, weight)
+            for place in range(len(score)):
+                mean_score[place] += weight * score[place]
+    if shape.by_row:
+        _add_square(totals, mean_score, splat(-1.0))
+        for place in range(len(score)):
+            mean_score[place] = splat(0.0)
+
+
+@inline
+def _add_square(totals: LaneArray, score: LaneArray, weight: Lanes) -> None:
+    for a in range(len(score)):
         for b in range(a + 1):
-            totals[a, b] -= score[a] * score[b]
+            totals[a, b] += weight * score[a] * score[b]
 
 
-@routine
+@inline
 def _average(
     shape: Shape,
     block: Block,
     nodes: Nodes,
-    posterior: Posterior,
     start: int,
     count: int,
+    weight: Lanes,
     mean: LaneArray,
-    square: LaneArray,
+    hessian: LaneArray,
 ) -> None:
-    moments = local(splat(0.0), shape.width, shape.width)
-    latent, psi = local(splat(0.0), shape.latent), local(splat(0.0), shape.width)
-    pull, score = local(splat(0.0), shape.width), local(splat(0.0), shape.statistics)
-    # Sums of their own, which the compiler can keep in registers.
-    first = local(splat(0.0), shape.statistics)
-    second = local(splat(0.0), shape.statistics, shape.statistics)
-    kappa, loadings = shape.sums, shape.statistics - shape.location * shape.latent
-    # The score of sum(log variance) is always -1/2.
-    logs = shape.sums - 1
-    for index in range(start, start + count):
-        v, shared = as_lanes(posterior.v)[index], as_lanes(posterior.shared)[index]
-        moments_at(shape, block, v, shared, moments)
-        for point in range(len(nodes.weights)):
-            share = as_lanes(posterior.shares)[index] * nodes.weights[point]
-            latent_at(shape, posterior, index, nodes.location[point], latent)
-            contrast(shape, block.factor, latent, psi)
-            squares = times(shape, moments, psi, pull)
-            for a in range(shape.width):
-                for b in range(shape.width):
-                    if b <= a:
-                        score[_pair(a, b)] = (-0.5 if a == b else -1.0) * shared * psi[a] * psi[b]
-            for a in range(shape.location):
-                for source in range(shape.latent):
-                    score[loadings + a * shape.latent + source] = pull[a] * latent[source]
-            _add_loading_bends(shape, moments, psi, latent, share, shared, second)
-            if kappa < loadings:
-                # The one entry of K divides M by exp(K v), and adds n K v to the log variances.
-                score[kappa] = 0.5 * v[0] * (squares - block.loadings[0])
-                second[kappa, kappa] -= 0.5 * share * v[0] * v[0] * squares
-                for a in range(shape.statistics):
-                    if a < logs or a > kappa:
-                        second[max(a, kappa), min(a, kappa)] -= share * v[0] * score[a]
-            for a in range(shape.statistics):
-                weighted = share * score[a]
-                for b in range(shape.statistics):
-                    if b <= a and a != logs and b != logs:
-                        second[a, b] += weighted * score[b]
-                first[a] += weighted
-        first[logs] -= 0.5 * as_lanes(posterior.shares)[index]
-    for a in range(shape.statistics):
-        mean[a] = first[a]
-        for b in range(shape.statistics):
-            square[a, b] = second[max(a, b), min(a, b)]
-    for a in range(shape.statistics):
-        square[a, logs] = square[logs, a] = -0.5 * first[a]
+    """Fill the statistics' score and their weighted Hessian, over a group of nodes."""
+    sums, size = local(splat(0.0), shape.sums), shape.statistics
+    moments = local(splat(0.0), size), local(splat(0.0), size, size)
+    for index in range(np.uint64(start), np.uint64(start + count)):
+        v, root = as_lanes(nodes.v)[index], as_lanes(nodes.roots)[index]
+        share = splat(1.0) if shape.by_row else as_lanes(nodes.shares)[index]
+        fill_sums(shape, block, v, sums)
+        add_moments(shape, block.factor, sums, v, root, block.loadings, share, moments)
+    write_information(shape, moments, weight, mean, hessian)
 
 
 @inline
-def _pair(a: int, b: int) -> int:
-    """The place of an entry of M among the sums."""
-    return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
-
-
-@inline
-def _add_loading_bends(
-    shape: Shape,
-    moments: LaneArray,
-    psi: LaneArray,
-    latent: LaneArray,
-    share: Lanes,
-    shared: Lanes,
-    second: LaneArray,
-) -> None:
-    """The derivatives of B's score, (M psi) latent', by M and by B."""
-    loadings = shape.statistics - shape.location * shape.latent
-    for a in range(shape.location):
-        for source in range(shape.latent):
-            own, weighted = loadings + a * shape.latent + source, share * latent[source]
-            for b in range(shape.width):
-                second[own, _pair(a, b)] += weighted * (shared * psi[b])
-            for b in range(shape.location):
-                for other in range(shape.latent):
-                    if loadings + b * shape.latent + other <= own:
-                        bend = moments[a, b] * latent[other]
-                        second[own, loadings + b * shape.latent + other] -= weighted * bend
-
-
-@routine
 def _fill_scale_columns(
-    shape: Shape, block: Block, rows: LaneArray, columns: Columns, first: int, v: LaneArray
+    shape: Shape, block: Block, rows: LaneArray, columns: Columns, v: LaneArray
 ) -> None:
     """At a node, delta and K are further coefficients of the log variance: fill their columns."""
     for row in range(block.depth):
-        loadings = block.terms[row][shape.width + 1 :]
+        own, column = rows[:, block.first + row], columns.scale_factor
         for effect in range(shape.scale):
             for source in range(effect + 1):
-                column = columns.scale_factor + _pair(effect, source)
-                rows[column, first + row] = loadings[effect] * v[source]
-        half = 0.5 * block.factor[0, 0] * rows[columns.scale_factor, first + row]
+                own[column] = block.terms[row, shape.width + 1 + effect] * v[source]
+                column += 1
+        half = 0.5 * block.factor[0, 0] * own[columns.scale_factor]
         for index in range(columns.scale_factor - columns.delta):
-            predictor = rows[columns.scale_between + index, first + row]
-            rows[columns.delta + index, first + row] = half * predictor
+            own[columns.delta + index] = half * own[columns.scale_between + index]
 
 
-@routine
-def _differentiate_rows(
+@unrolled
+def _differentiate_row(
     shape: Shape,
-    block: Block,
-    counts: LaneArray,
-    columns: Columns,
-    v: LaneArray,
-    mean: LaneArray,
-    work: Work,
+    term: Memory,
+    precision: Number,
+    count: Number,
+    mean: Memory,
+    weight: Number,
+    out: tuple[Memory, Memory],
 ) -> None:
-    """Fill `work.slopes` and `work.bends`."""
-    slopes, bends, last = as_lanes(work.slopes), as_lanes(work.bends), shape.location
-    expected, pull = local(splat(0.0), shape.width, shape.width), local(splat(0.0), shape.width)
-    for a in range(shape.width):
-        for b in range(shape.width):
-            expected[a, b] = (-2.0 if a == b else -1.0) * mean[_pair(a, b)]
-    for row in range(block.depth):
-        u, precision = block.terms[row], row_precision(shape, block, row, v)
-        squares = times(shape, expected, u, pull)
-        bends[MEAN, MEAN, row] = -precision * expected[last, last]
-        bends[LOG_VARIANCE, MEAN, row] = -precision * pull[last]
-        bends[LOG_VARIANCE, LOG_VARIANCE, row] = -0.5 * precision * squares
-        slopes[LOG_VARIANCE, row, shape.sums - 1] = counts[row]
-        for a in range(shape.width):
-            slopes[MEAN, row, _pair(last, a)] = (-2.0 if a == last else -1.0) * precision * u[a]
-            for b in range(a + 1):
-                slopes[LOG_VARIANCE, row, _pair(a, b)] = -precision * u[a] * u[b]
-        if columns.delta > columns.gamma:
-            half = 0.5 * precision * u[0]
-            bends[LOG_BETWEEN, MEAN, row] = half * expected[0, last]
-            bends[LOG_BETWEEN, LOG_VARIANCE, row] = half * pull[0]
-            bends[LOG_VARIANCE, LOG_BETWEEN, row] = half * pull[0]
-            bends[LOG_BETWEEN, LOG_BETWEEN, row] = -0.5 * half * (expected[0, 0] * u[0] + pull[0])
-            for a in range(shape.width):
-                slopes[LOG_BETWEEN, row, _pair(a, 0)] = (2.0 if a == 0 else 1.0) * half * u[a]
+    """Write the row's slopes and its weighted bends; see `Work`."""
+    u = term.read(shape.width)
+
+    def by_predictors(numbers: Numbers) -> Numbers:
+        found = slopes(numbers, [u[-1], precision, u[0]]) * [-1, -precision, 0.5 * u[0]]
+        return found[:, : shape.predictors]
+
+    sums = np.outer(precision * u, u)[np.tril_indices(shape.width)]
+    moves = by_predictors(sums).T
+    own = moves @ mean.read(shape.sums)
+    out[1].write(mirrored(weight * by_predictors(own)))
+    own[LOG_VARIANCE] -= 0.5 * count
+    out[0].write(np.column_stack([moves, own]))
 
 
 @inline
-def _predictor(columns: Columns, coefficient: int) -> int:
-    if coefficient < columns.tau:
-        return MEAN
-    return LOG_BETWEEN if columns.gamma <= coefficient < columns.delta else LOG_VARIANCE
-
-
-@routine
 def _spread(
+    shape: Shape, block: Block, rows: LaneArray, mean: LaneArray, hessian: LaneArray, work: Work
+) -> None:
+    """The chain rule, from the statistics to the coefficients. Fills the score."""
+    score, totals, jacobian = (
+        as_lanes(work.scores)[0],
+        as_lanes(work.totals),
+        as_lanes(work.jacobian),
+    )
+    direct = TILE * len(work.tiles) - shape.sums
+    for tile in range(len(work.tiles)):
+        _sum_slopes(shape, block, rows, tile, work)
+        carried = local(splat(0.0), TILE, shape.statistics)
+        _carry(shape, jacobian[TILE * tile :], hessian, carried)
+        for other in range(tile + 1):
+            _add_tile(shape, block, rows, tile, other, carried, work)
+        for a in range(shape.sums, shape.statistics):
+            for b in range(TILE):
+                totals[direct + a, TILE * tile + b] += carried[b, a]
+    for a in range(shape.sums, shape.statistics):
+        score[direct + a] = mean[a]
+        for b in range(shape.sums, a + 1):
+            totals[direct + a, direct + b] += hessian[a, b]
+
+
+@inline
+def _sum_slopes(shape: Shape, block: Block, rows: LaneArray, tile: int, work: Work) -> None:
+    """Fill a tile's rows of the Jacobian, and its score."""
+    column, predictor = work.tiles[tile, 0], work.tiles[tile, 1]
+    moves, score = local(splat(0.0), TILE, shape.sums), local(splat(0.0), TILE)
+    for row in range(block.depth):
+        own = as_lanes(work.slopes)[row, predictor]
+        for a in range(TILE):
+            value = rows[np.uint64(column + a), np.uint64(block.first + row)]
+            score[a] += value * own[shape.sums]
+            for index in range(shape.sums):
+                moves[a, index] += value * own[index]
+    for a in range(TILE):
+        as_lanes(work.scores)[0, TILE * tile + a] = score[a]
+        for index in range(shape.sums):
+            as_lanes(work.jacobian)[TILE * tile + a, index] = moves[a, index]
+
+
+@unrolled
+def _carry(shape: Shape, jacobian: Memory, hessian: Memory, carried: Memory) -> None:
+    carried.write(jacobian.read(TILE, shape.sums) @ hessian.read(shape.sums, shape.statistics))
+
+
+@inline
+def _add_tile(
     shape: Shape,
-    depth: int,
+    block: Block,
     rows: LaneArray,
-    columns: Columns,
-    first: int,
-    mean: LaneArray,
-    square: LaneArray,
+    tile: int,
+    other: int,
+    carried: LaneArray,
     work: Work,
 ) -> None:
-    """The chain rule, from the statistics to the coefficients."""
-    score, totals, jacobian = as_lanes(work.score), as_lanes(work.totals), as_lanes(work.jacobian)
-    direct, bent = columns.loadings - shape.sums, as_lanes(work.bent)
-    for a in range(columns.loadings):
-        column, predictor = rows[a][first:], _predictor(columns, a)
-        slopes, bends = as_lanes(work.slopes)[predictor], as_lanes(work.bends)[predictor]
-        moves, carried = local(splat(0.0), shape.sums), local(splat(0.0), shape.statistics)
-        for row in range(depth):
-            for index in range(shape.sums):
-                moves[index] += column[row] * slopes[row, index]
-        for index in range(shape.sums):
-            jacobian[a, index] = moves[index]
-            score[a] += moves[index] * mean[index]
-            for other in range(shape.statistics):
-                carried[other] += moves[index] * square[index, other]
-        for other in range(shape.sums, shape.statistics):
-            totals[direct + other, a] += carried[other]
-        for row in range(depth):
-            for other in range(3 if columns.delta > columns.gamma else min(predictor, 1) + 1):
-                bent[other, row] = column[row] * bends[other, row]
-        # Two columns at a time, so that neither sum waits on itself.
-        for b in range(0, a + 1, 2):
-            c = min(b + 1, a)
-            entry = following = splat(0.0)
-            for index in range(shape.sums):
-                entry += carried[index] * jacobian[b, index]
-                following += carried[index] * jacobian[c, index]
-            own, next_ = bent[_predictor(columns, b)], bent[_predictor(columns, c)]
-            for row in range(depth):
-                entry += own[row] * rows[np.uint64(b), np.uint64(first + row)]
-                following += next_[row] * rows[np.uint64(c), np.uint64(first + row)]
-            totals[a, b] += entry
-            if c > b:
-                totals[a, c] += following
-        if shape.by_row and columns.delta <= a <= columns.scale_factor:
-            # The log variance is itself curved in delta.
-            for b in range(columns.delta, min(a + 1, columns.scale_factor)):
-                partner = rows[columns.scale_between + b - columns.delta][first:]
-                for row in range(depth):
-                    slope = mean[shape.sums - 1] - bends[LOG_VARIANCE, row]
-                    totals[a, b] += 0.5 * slope * partner[row] * column[row]
-    for a in range(shape.sums, shape.statistics):
-        score[direct + a] += mean[a]
-        for b in range(shape.sums, a + 1):
-            totals[direct + a, direct + b] += square[a, b]
+    """Add the Hessian between two tiles: what passes through the sums, then the rows' bends."""
+    down, across = work.tiles[tile, 0], work.tiles[other, 0]
+    bends = as_lanes(work.bends)[:, work.tiles[tile, 1], work.tiles[other, 1]]
+    found = local(splat(0.0), TILE, TILE)
+    _through_sums(shape, carried, as_lanes(work.jacobian)[TILE * other :], found)
+    for row in range(block.depth):
+        level = np.uint64(block.first + row)
+        for a in range(TILE):
+            bent = rows[np.uint64(down + a), level] * bends[row]
+            for b in range(TILE):
+                found[a, b] += bent * rows[np.uint64(across + b), level]
+    for a in range(TILE):
+        for b in range(TILE):
+            as_lanes(work.totals)[TILE * tile + a, TILE * other + b] += found[a, b]
+
+
+@unrolled
+def _through_sums(shape: Shape, carried: Memory, jacobian: Memory, out: Memory) -> None:
+    out.write(
+        carried.read(TILE, shape.statistics)[:, : shape.sums] @ jacobian.read(TILE, shape.sums).T
+    )
+
+
+@inline
+def _add_curvature_of_delta(
+    block: Block, rows: LaneArray, columns: Columns, weight: Lanes, work: Work
+) -> None:
+    """The log variance is itself curved in delta, and in delta with K's first entry."""
+    totals, places = as_lanes(work.totals), work.places
+    for row in range(block.depth):
+        own = rows[:, block.first + row]
+        slope = 0.5 * weight * as_lanes(work.slopes)[row, LOG_VARIANCE, -1]
+        for b in range(columns.delta, columns.scale_factor):
+            predictor = own[columns.scale_between + b - columns.delta]
+            for a in range(b, columns.scale_factor + 1):
+                totals[places[a], places[b]] += slope * predictor * own[a]

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstudy.fit.location_scale.arrays import Nodes, Posterior, Work
+from simstudy.fit.location_scale.arrays import Nodes
+from simstudy.fit.location_scale.information import work_for
 from simstudy.fit.location_scale.kernels import Answer, Request, evaluate
 from simstudy.fit.location_scale.natural import Natural
 from simstudy.fit.location_scale.standardise import Problem
@@ -23,56 +24,46 @@ NOTHING = Answer(
 
 
 class Integrator:
-    """It remembers where each subject's nodes last stood."""
+    """It remembers where each subject's nodes last stood, and how many each data set has."""
 
-    def __init__(self, problem: Problem, coefficients: int) -> None:
-        self.problem, self.size = problem, coefficients
-        self.counts = np.ones(len(problem.design), np.int64)
+    def __init__(self, problem: Problem, v: Floats) -> None:
+        """`v` is the first nodes' spread and centre, where the scale has an intercept alone."""
         shape, subjects = problem.shape, problem.subjects
+        self.problem, self.counts = problem, np.ones(len(problem.design), np.int64)
         self.frames = aligned_zeros(subjects.blocks[-1], shape.scale + 1, shape.scale, WIDTH)
         self.frames[:, range(shape.scale), range(shape.scale)] = 1
-        depth = np.diff(subjects.levels).max(initial=0)
-        self.work = Work(
-            terms=aligned_zeros(depth, shape.width + 1 + shape.scale, WIDTH),
-            slopes=aligned_zeros(3, depth, shape.sums, WIDTH),
-            bends=aligned_zeros(3, 3, depth, WIDTH),
-            bent=aligned_zeros(3, depth, WIDTH),
-            jacobian=aligned_zeros(coefficients, shape.sums, WIDTH),
-            score=aligned_zeros(coefficients, WIDTH),
-            totals=aligned_zeros(coefficients + 1, coefficients, WIDTH),
-        )
-        self._rules: dict[int, tuple[Nodes, Posterior]] = {}
+        if shape.scale and not shape.by_row:
+            self.frames[:, :, 0] = v
+        depth = subjects.depths.max(initial=0)
+        self.terms = aligned_zeros(depth, shape.width + 1 + shape.scale, WIDTH)
+        self.work = work_for(shape, subjects.columns, depth)
+        self._nodes: dict[int, Nodes] = {}
 
     def run(
-        self, request: Request, count: int, answer: Answer = NOTHING, tolerance: float = NEAR
+        self,
+        sets: Ints,
+        coefficients: Floats,
+        count: int,
+        answer: Answer = NOTHING,
+        tolerance: float = NEAR,
     ) -> Floats:
         """Fill what `answer` asks for, with `count` nodes; return the values but for constants."""
-        shape = self.problem.shape
-        if count not in self._rules:
-            scale, location = gauss_hermite(count, shape.scale), gauss_hermite(3, shape.location)
-            nodes = Nodes(scale.nodes, scale.log_adaptive, location.nodes, location.weights, NEAR)
-            extents = (), (shape.scale,), (), (shape.location,) * 2, (shape.location,)
-            posterior = Posterior(
-                *(aligned_zeros(len(scale.nodes), *own, WIDTH) for own in extents)
-            )
-            self._rules[count] = nodes, posterior
-        nodes, posterior = self._rules[count]
-        nodes, answer = (
-            nodes._replace(tolerance=tolerance),
-            answer._replace(value=np.empty(len(request.sets))),
-        )
-        evaluate(shape, self.problem.subjects, nodes, request, posterior, self.work, answer)
+        shape, answer = self.problem.shape, answer._replace(value=np.empty(len(sets)))
+        if count not in self._nodes:
+            rule = gauss_hermite(count, shape.scale)
+            shares, exponents, roots = aligned_zeros(3, len(rule.nodes), WIDTH)
+            roots[:] = 1
+            v = aligned_zeros(len(rule.nodes), shape.scale, WIDTH)
+            self._nodes[count] = Nodes(rule.nodes, rule.log_adaptive, shares, exponents, v, roots)
+        request = Request(sets, coefficients, self.frames, tolerance, self.terms)
+        evaluate(shape, self.problem.subjects, self._nodes[count], request, self.work, answer)
         return answer.value
 
-    def request(self, sets: Ints, coefficients: Floats, keep_frames: bool = False) -> Request:
-        return Request(sets, coefficients, self.frames, keep_frames)
-
-    def by_rule(self, sets: Ints, coefficients: Floats) -> Iterator[tuple[Ints, Request, int]]:
-        """The rows that share a number of nodes, with their request."""
+    def by_rule(self, sets: Ints) -> Iterator[tuple[Ints, int]]:
+        """The rows of `sets` that share a number of nodes, and that number."""
         counts = self.counts[sets]
         for count in np.unique(counts).tolist():
-            rows = np.flatnonzero(counts == count)
-            yield rows, self.request(sets[rows], coefficients[rows]), count
+            yield np.flatnonzero(counts == count), count
 
 
 @dataclass(frozen=True)
@@ -90,53 +81,57 @@ class NaturalLikelihood:
         return replace(self, tolerance=ROUGH)
 
     def __call__(self, sets: Ints, values: Floats) -> Floats:
-        found = np.empty(len(sets))
-        for rows, request, count in self._requests(sets, values):
-            found[rows] = self.integrator.run(request, count, tolerance=self.tolerance)
-        return np.where(np.isnan(found), -np.inf, found + self.constants[sets])
+        found = self._evaluate(sets, values, 0)[0] + self.constants[sets]
+        return np.where(np.isnan(found), -np.inf, found)
 
     def by_unit(self, sets: Ints, values: Floats) -> Floats:
         problem = self.integrator.problem
-        blocks, levels = problem.packing.blocks, problem.packing.levels
-        most = np.diff(blocks)[sets].max()
-        found = np.empty((len(sets), most, WIDTH))
-        for rows, request, count in self._requests(sets, values):
-            answer = NOTHING._replace(by_subject=np.zeros((len(rows), most, WIDTH)))
-            self.integrator.run(request, count, answer, self.tolerance)
-            found[rows] = answer.by_subject
-        constants = np.zeros((levels[-1] + 1, WIDTH))
-        constants.ravel()[problem.packing.places] = problem.constants(
-            np.arange(len(problem.packing.places) + 1)
+        blocks, levels, places = (
+            problem.packing.blocks,
+            problem.packing.levels,
+            problem.packing.places,
         )
-        constants = np.add.reduceat(constants, levels)
+        most = np.diff(blocks)[sets].max()
+        # The last level is empty, and pads the data sets that have fewer blocks.
+        constants = np.zeros((levels[-1] + 1, WIDTH))
+        constants.ravel()[places] = problem.constants(np.arange(len(places) + 1))
         own = blocks[sets, None] + np.arange(most)
-        constants = constants[np.where(own < blocks[sets + 1, None], own, -1)]
-        found = np.where(constants == 0, 0, found + constants)
+        constants = np.add.reduceat(constants, levels)[
+            np.where(own < blocks[sets + 1, None], own, -1)
+        ]
+        found = np.where(constants == 0, 0, self._evaluate(sets, values, most)[1] + constants)
         return np.where(np.isnan(found), -np.inf, found).reshape(len(sets), -1)
 
-    def _requests(self, sets: Ints, values: Floats) -> Iterator[tuple[Ints, Request, int]]:
+    def _evaluate(self, sets: Ints, values: Floats, blocks: int) -> tuple[Floats, Floats]:
+        """The values, and those of each subject in the first `blocks` blocks if there are any."""
         with np.errstate(all="ignore"):
             coefficients = self.natural.coefficients(sets, values)
-        return self.integrator.by_rule(sets, coefficients)
+        found, by_subject = np.empty(len(sets)), np.zeros((len(sets), blocks, WIDTH))
+        for rows, count in self.integrator.by_rule(sets):
+            answer = NOTHING._replace(by_subject=by_subject[rows]) if blocks else NOTHING
+            found[rows] = self.integrator.run(
+                sets[rows], coefficients[rows], count, answer, self.tolerance
+            )
+            if blocks:
+                by_subject[rows] = answer.by_subject
+        return found, by_subject
 
 
 def predict_effects(
     integrator: Integrator, natural: Natural, coefficients: Floats
 ) -> tuple[Predicted]:
     """Each subject's posterior means and standard deviations, at the estimates."""
-    problem = integrator.problem
-    latent, sets = len(problem.effects), np.arange(len(coefficients))
+    problem, latent = integrator.problem, integrator.problem.shape.latent
     answer = NOTHING._replace(effects=np.zeros((len(integrator.frames), latent + 1, latent, WIDTH)))
-    for _, request, count in integrator.by_rule(sets, coefficients):
-        integrator.run(request, count, answer)
-    moments = np.moveaxis(answer.effects, -1, 1).reshape(-1, latent + 1, latent)[
-        problem.packing.seats
-    ]
-    factor = np.repeat(natural.factor(sets, coefficients), problem.group.counts, axis=0)
-    mean = (factor * moments[:, -1:]).sum(axis=2)
-    variance = (factor @ moments[:, :-1] * factor).sum(axis=2) - mean**2
+    for sets, count in integrator.by_rule(np.arange(len(coefficients))):
+        integrator.run(sets, coefficients[sets], count, answer)
+    moments = np.moveaxis(answer.effects, -1, 1).reshape(-1, latent + 1, latent)
+    moments = moments[problem.packing.seats]
+    # Users see the location effects first.
     order = np.roll(np.arange(latent), -problem.shape.scale)
+    to_user = natural.to_user(coefficients[:, : natural.leading])[:, order]
+    to_user = np.repeat(to_user, problem.group.counts, axis=0)
+    mean = (to_user * moments[:, -1:]).sum(axis=2)
+    variance = (to_user @ moments[:, :-1] * to_user).sum(axis=2) - mean**2
     names = tuple(problem.effects[index] for index in order)
-    return (
-        Predicted(problem.group.name, names, mean[:, order], np.sqrt(variance.clip(0))[:, order]),
-    )
+    return (Predicted(problem.group.name, names, mean, np.sqrt(variance.clip(0))),)

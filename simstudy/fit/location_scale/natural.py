@@ -1,10 +1,10 @@
-"""Between the kernels' coefficients and the parameters that users see."""
-
-from dataclasses import dataclass
+"""Between the fitter's parameters and those that users see."""
 
 import numpy as np
 
 from simstudy.fit.location_scale.standardise import Problem
+from simstudy.fit.location_scale.working import Working
+from simstudy.fit.random_effects import exact_limits
 from simstudy.model.parameters import Kind
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
@@ -13,85 +13,60 @@ from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_facto
 ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
 class Natural:
     """The coefficients come first, in the same order; each later parameter has two effects."""
 
-    problem: Problem
-    cells: Ints
+    def __init__(self, problem: Problem) -> None:
+        self.units, self.leading = problem.units, problem.subjects.columns.scale_factor
+        parameters, place = problem.design.parameters, problem.effects.index
+        later = [(place(p.effects[0]), place(p.effects[-1])) for p in parameters[self.leading :]]
+        self.first, self.second = np.array(later).T
+        self.is_variance = self.first == self.second
+        # Without a `scale`, tau is the log of `var(residual)`.
+        self.logged = [
+            i for i, p in enumerate(parameters[: self.leading]) if p.kind == Kind.VARIANCE
+        ]
+        self.lower = lower_inverses(self.units.lift.mT).mT
+        self.to_standard = lower_inverses(self.units.effects.mT).mT
 
-    @property
-    def leading(self) -> int:
-        return self.problem.subjects.columns.scale_factor
+    def to_user(self, leading: Floats) -> Floats:
+        """The matrices that give the effects in the user's units, at zero of their predictors."""
+        return self.units.effects * np.exp(self.units.centring @ leading[..., None])
 
-    @property
-    def pairs(self) -> Ints:
-        place = self.problem.effects.index
-        later = self.problem.design.parameters[self.leading :]
-        return np.array([(place(own.effects[0]), place(own.effects[-1])) for own in later]).T
-
-    @property
-    def logged(self) -> list[int]:
-        """Without a `scale`, tau is the log of `var(residual)`."""
-        leading = self.problem.design.parameters[: self.leading]
-        return [index for index, own in enumerate(leading) if own.kind == Kind.VARIANCE]
-
-    def factor(self, sets: Ints, coefficients: Floats) -> Floats:
-        """The effects in the user's units are this times (v, z)."""
-        units, latent = self.problem.units, len(self.problem.effects)
-        standard = np.zeros((*coefficients.shape[:-1], latent, latent), coefficients.dtype)
-        standard[..., self.cells[:, 0], self.cells[:, 1]] = coefficients[..., self.leading :]
-        factor = _product(units.effects[sets], standard)
-        return factor * self._centring(sets, coefficients[..., : self.leading])[..., None]
-
-    def _centring(self, sets: Ints, leading: Floats) -> Floats:
-        """What takes each effect's standard deviation from the predictors' means to their zero."""
-        design, scale = self.problem.design, self.problem.shape.scale
-        scaling = np.ones((*leading.shape[:-1], len(self.problem.effects)), leading.dtype)
-        for matrix, effect, row in ((design.scale_between, 0, -2), (design.between, scale, -1)):
-            if matrix:
-                moved = (self.problem.units.lift[sets, row] * leading).sum(axis=-1)
-                scaling[..., effect] = np.exp(moved / 2)
-        return scaling
-
-    def values(self, sets: Ints, coefficients: Floats) -> Floats:
-        """The user's parameters. `coefficients` may be complex, with further axes in front."""
-        units, (first, second) = self.problem.units, self.pairs
-        lifted = _product(units.lift[sets, :-2], coefficients[..., : self.leading, None])[..., 0]
-        leading = units.origin[sets, :-2] + lifted
-        leading[..., self.logged] = np.exp(leading[..., self.logged])
-        factor = self.factor(sets, coefficients)
-        covariance = _product(factor, factor.mT)
-        later = covariance[..., first, second]
-        apart = first != second
-        spreads = np.sqrt(
-            covariance[..., first, first][..., apart] * covariance[..., second, second][..., apart]
-        )
-        later[..., apart] /= np.where(spreads.real > 0, spreads, np.inf)
-        return np.concatenate([leading, later], axis=-1)
+    def estimates(
+        self, working: Working, points: Floats, covariance: Floats
+    ) -> tuple[Floats, Floats]:
+        """The user's parameters and, by the delta method, their covariance."""
+        units, count, own = self.units, self.leading, points[:, : self.leading]
+        leading, lift = units.origin + (units.lift @ own[..., None])[..., 0], units.lift.copy()
+        leading[:, self.logged] = np.exp(leading[:, self.logged])
+        lift[:, self.logged] *= leading[:, self.logged, None]
+        named = working.named(points, self.to_user(own))[:, self.first, self.second]
+        # A correlation is undefined where a variance is 0.
+        later, undefined = named[..., 0], np.isnan(named[..., 0])
+        named[undefined, 1:] = 0
+        variances = np.where(self.is_variance, later, 0)
+        jacobian = np.zeros(covariance.shape)
+        jacobian[:, :count, :count], jacobian[:, count:, count:] = lift, named[..., 1:]
+        jacobian[:, count:, :count] = 2 * variances[..., None] * units.centring[:, self.first]
+        covariance = jacobian @ covariance @ jacobian.mT
+        sets, columns = np.nonzero(undefined)
+        covariance[sets, count + columns, count + columns] = np.nan
+        later = np.where(self.is_variance, later, exact_limits(later))
+        return np.concatenate([leading, later], axis=1), covariance
 
     def coefficients(self, sets: Ints, values: Floats) -> Floats:
-        """The reverse of `values`; NaN where no covariance matrix has them."""
-        units, (first, second), latent = self.problem.units, self.pairs, len(self.problem.effects)
-        own, rows = np.unique(sets, return_inverse=True)
+        """The kernels' coefficients for the user's; NaN where no covariance matrix has them."""
+        latent = self.to_standard.shape[1]
         leading, later = values[:, : self.leading].copy(), values[:, self.leading :]
         leading[:, self.logged] = np.log(leading[:, self.logged])
-        lower = lower_inverses(units.lift[own, :-2].mT).mT[rows]
-        leading = _product(lower, (leading - units.origin[sets, :-2])[..., None])[..., 0]
+        leading = self.lower[sets] @ (leading - self.units.origin[sets])[..., None]
         correlation = np.zeros((len(sets), latent, latent))
-        correlation[:, first, second] = correlation[:, second, first] = later
-        spreads = np.sqrt(correlation.diagonal(axis1=1, axis2=2)) / self._centring(sets, leading)
+        correlation[:, self.first, self.second] = correlation[:, self.second, self.first] = later
+        spreads = np.sqrt(correlation.diagonal(axis1=1, axis2=2))[:, None]
         correlation[:, range(latent), range(latent)] = 1
-        scaling = lower_inverses(units.effects[own].mT).mT[rows] * spreads[:, None, :]
-        factor = semidefinite_factors(_product(_product(scaling, correlation), scaling.mT))
+        scaling = self.to_standard[sets] * spreads / np.exp(self.units.centring[sets] @ leading).mT
+        factor = semidefinite_factors(scaling @ correlation @ scaling.mT)
         impossible = np.isnan(inverses(correlation + ROUNDING * np.eye(latent))[:, 0, 0])
-        factor[impossible | np.isnan(spreads).any(axis=1)] = np.nan
-        return np.concatenate([leading, factor[:, self.cells[:, 0], self.cells[:, 1]]], axis=1)
-
-
-def _product(left: Floats, right: Floats) -> Floats:
-    """Matrix products by whole-array steps, which for tiny matrices is far quicker than `@`."""
-    product = left[..., :, :1] * right[..., :1, :]
-    for inner in range(1, left.shape[-1]):
-        product += left[..., :, inner, None] * right[..., None, inner, :]
-    return product
+        factor[impossible] = np.nan
+        return np.concatenate([leading[..., 0], factor[:, *np.tril_indices(latent)]], axis=1)

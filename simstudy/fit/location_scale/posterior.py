@@ -5,11 +5,12 @@ A frame holds the columns of the nodes' spread, then their centre.
 
 import math
 
-from simstudy.fit.location_scale.arrays import Nodes, Posterior, Shape
-from simstudy.fit.location_scale.subject import Block, condition, moments_at, scale_shift
+from simstudy.fit.location_scale.arrays import Nodes, Shape
+from simstudy.fit.location_scale.block import Block, fill_sums, scale_shift
+from simstudy.fit.location_scale.given_v import write_density
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import exp, log
-from simstudy.numeric.jit import inline, routine
+from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import (
     LaneArray,
     Lanes,
@@ -19,6 +20,7 @@ from simstudy.numeric.lanes import (
     maximum,
     minimum,
     splat,
+    sqrt,
     where,
 )
 from simstudy.numeric.linalg import cholesky
@@ -26,87 +28,82 @@ from simstudy.numeric.linalg import cholesky
 MAX_SWEEPS = 40
 
 
-@routine
+@inline
 def integrate(
-    shape: Shape,
-    block: Block,
-    frame: LaneArray,
-    better: LaneArray,
-    nodes: Nodes,
-    tolerance: float,
-    posterior: Posterior,
+    shape: Shape, block: Block, start: LaneArray, better: LaneArray, nodes: Nodes, tolerance: float
 ) -> Lanes:
-    """The subjects' log-likelihoods, but for constants. `better` gets the frame for next time."""
-    scale = shape.scale
+    """The subjects' log-likelihoods, but for constants and sum(log variance) at v = 0.
+
+    Nodes move from the frame `start` until the posterior, in their frame, is within `tolerance`
+    of standard. It is left in `nodes`, and `better` gets the frame for next time.
+    """
+    frame = local(splat(0.0), 3, shape.scale)
+    copy_frame(shape, start, frame)
     for _ in range(MAX_SWEEPS):
-        value = _sweep(shape, block, frame, nodes, posterior)
-        mismatch = _improve(shape, frame, better, nodes.scale, as_lanes(posterior.shares))
-        if not any_lane(mismatch > tolerance):
-            return value
+        value = _sweep(shape, block, frame, nodes)
+        unsettled = _improve(shape, frame, better, nodes) > tolerance
+        if not any_lane(unsettled):
+            break
         # A subject that has settled stays put, so that its neighbours cannot alter its result.
-        for axis in range(scale + 1):
-            for source in range(scale):
-                unsettled = mismatch > tolerance
+        for axis in range(shape.scale + 1):
+            for source in range(shape.scale):
                 frame[axis, source] = where(unsettled, better[axis, source], frame[axis, source])
-    return _sweep(shape, block, frame, nodes, posterior)
+    return value
 
 
-@routine
-def _sweep(
-    shape: Shape, block: Block, frame: LaneArray, nodes: Nodes, posterior: Posterior
-) -> Lanes:
+@inline
+def copy_frame(shape: Shape, source: LaneArray, target: LaneArray) -> None:
+    for axis in range(shape.scale + 1):
+        for effect in range(shape.scale):
+            target[axis, effect] = source[axis, effect]
+
+
+@inline
+def _sweep(shape: Shape, block: Block, frame: LaneArray, nodes: Nodes) -> Lanes:
     """Fill the posterior. Short loops let the processor work on several nodes at once."""
-    v, shared = as_lanes(posterior.v), as_lanes(posterior.shared)
-    shares, count = as_lanes(posterior.shares), len(nodes.scale)
-    roots, means = as_lanes(posterior.roots), as_lanes(posterior.means)
+    v, roots, shares = as_lanes(nodes.v), as_lanes(nodes.roots), as_lanes(nodes.shares)
+    exponents, count = as_lanes(nodes.exponents), len(nodes.points)
     for index in range(count):
-        _place(shape, frame, nodes.scale[index], v[index])
-        simple = shape.scale > 0 and shape.by_row == 0
-        shared[index] = exp(-block.factor[0, 0] * v[index, 0]) if simple else splat(1.0)
+        _place(shape, frame, nodes.points[index], v[index])
+        if shape.scale and not shape.by_row:
+            roots[index] = exp(-0.5 * block.factor[0, 0] * v[index, 0])
     highest, mass = splat(-math.inf), splat(0.0)
-    moments = local(splat(0.0), shape.width, shape.width)
+    sums, density = local(splat(0.0), shape.sums), local(splat(0.0), 2)
     for index in range(count):
-        moments_at(shape, block, v[index], shared[index], moments)
-        deviance = condition(shape, block.factor, moments, v[index], roots[index], means[index])
-        deviance += scale_shift(shape, block.factor, block.loadings, v[index])
-        for source in range(shape.scale):
-            deviance += v[index, source] * v[index, source]
-        shares[index] = nodes.log_weights[index] - 0.5 * deviance
-        highest = maximum(highest, shares[index])
+        fill_sums(shape, block, v[index], sums)
+        write_density(shape, block.factor, sums, v[index], roots[index], density)
+        deviance = density[0] + scale_shift(shape, block.factor, block.loadings, v[index])
+        exponents[index], shares[index] = nodes.log_weights[index] - 0.5 * deviance, density[1]
+        highest = maximum(highest, exponents[index])
     for index in range(count):
-        share = exp(shares[index] - highest)
-        for effect in range(shape.location):
-            share *= roots[index, effect, effect]
-        shares[index] = share
-        mass += share
+        shares[index] = sqrt(shares[index]) * exp(exponents[index] - highest)
+        mass += shares[index]
     reciprocal = 1.0 / mass
     for index in range(count):
         shares[index] *= reciprocal
     for axis in range(shape.scale):
         mass *= frame[axis, axis]
-    return highest + log(mass) - 0.5 * block.log_variance
+    return highest + log(mass)
 
 
 @inline
-def _place(shape: Shape, frame: LaneArray, node: Floats, v: LaneArray) -> None:
+def _place(shape: Shape, frame: LaneArray, point: Floats, v: LaneArray) -> None:
     for source in range(shape.scale):
         v[source] = frame[shape.scale, source]
         for axis in range(shape.scale):
-            v[source] += frame[axis, source] * node[axis]
+            v[source] += frame[axis, source] * point[axis]
 
 
 @inline
-def _improve(
-    shape: Shape, frame: LaneArray, better: LaneArray, nodes: Floats, shares: LaneArray
-) -> Lanes:
+def _improve(shape: Shape, frame: LaneArray, better: LaneArray, nodes: Nodes) -> Lanes:
     """Fill `better`, and return how far the posterior is from standard in the present frame."""
-    scale, mismatch = shape.scale, splat(0.0)
-    mean, spread = local(splat(0.0), scale), local(splat(0.0), scale, scale)
-    for index in range(len(nodes)):
+    scale, points, shares = shape.scale, nodes.points, as_lanes(nodes.shares)
+    mean, spread, mismatch = local(splat(0.0), scale), local(splat(0.0), scale, scale), splat(0.0)
+    for index in range(len(points)):
         for a in range(scale):
-            mean[a] += shares[index] * nodes[index, a]
+            mean[a] += shares[index] * points[index, a]
             for b in range(scale):
-                spread[a, b] += shares[index] * (nodes[index, a] * nodes[index, b])
+                spread[a, b] += shares[index] * (points[index, a] * points[index, b])
     for a in range(scale):
         for b in range(scale):
             spread[a, b] -= mean[a] * mean[b]
@@ -124,18 +121,3 @@ def _improve(
             for other in range(axis, scale):
                 better[axis, source] += frame[other, source] * spread[other, axis]
     return mismatch
-
-
-@inline
-def latent_at(
-    shape: Shape, posterior: Posterior, index: int, node: Floats, latent: LaneArray
-) -> None:
-    """Fill (v, z) at a node of v and a node of z's posterior there."""
-    root, mean = as_lanes(posterior.roots)[index], as_lanes(posterior.means)[index]
-    for source in range(shape.scale):
-        latent[source] = as_lanes(posterior.v)[index, source]
-    for effect in range(shape.location):
-        z = root[effect, effect] * (mean[effect] + node[effect])
-        for other in range(effect + 1, shape.location):
-            z += root[other, effect] * (mean[other] + node[other])
-        latent[shape.scale + effect] = z

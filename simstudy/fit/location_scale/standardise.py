@@ -1,4 +1,4 @@
-"""A design in the kernels' layout and units, and the way between those units and the user's."""
+"""A design in the kernels' layout and units, and the way from those units to the user's."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.fit.location_scale.arrays import Columns, Shape, Subjects, shape_of
+from simstudy.fit.location_scale.arrays import Columns, Shape, Subjects, shape_of, triangle
+from simstudy.fit.location_scale.compress import compress
 from simstudy.fit.packing import Packing, pack, scatter
 from simstudy.fit.result import Ending
 from simstudy.model.design import Design, Grouping, Matrix, RandomTerm
@@ -20,15 +21,16 @@ INTERCEPT = "Intercept"
 
 @dataclass(frozen=True)
 class Units:
-    """Each data set's linear map from the kernels' beta, tau, gamma, delta and effects.
+    """Each data set's linear maps from the kernels' beta, tau, gamma and delta, and effects.
 
-    The user's coefficients are `origin + lift @ coefficients`. `lift` has two further rows: the
-    log of what centring moved out of the scale and the location intercept's variance.
+    The user's coefficients are `origin + lift @ coefficients`. The predictors of an effect's
+    variance are centred, so the user's standard deviation has a factor exp(centring @ them).
     """
 
     origin: Floats
     lift: Floats
     effects: Floats
+    centring: Floats
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Problem:
     packing: Packing
     subjects: Subjects
     units: Units
-    # The effects' names, those of the scale first, and which of them share a term.
+    # The effects' names, those of the scale first, and the number of each one's term.
     effects: tuple[str, ...]
     terms: tuple[int, ...]
     # CONVERGED where nothing yet stands in the way.
@@ -56,64 +58,25 @@ def standardise(design: Design) -> Problem:
     scale_terms, location_terms = map(_intercept_first, (design.scale_random, design.random))
     effects = [f"scale.{name}" for term in scale_terms for name in term.effects.names]
     by_row = effects not in ([], [f"scale.{INTERCEPT}"]) or design.scale_between is not None
-    scale = len(effects)
+    location = sum(len(term.effects.names) for term in location_terms)
+    shape = shape_of(location, len(effects), by_row, design.between is not None)
     effects += [name for term in location_terms for name in term.effects.names]
-    shape = shape_of(len(effects) - scale, scale, by_row)
     terms = (*scale_terms, *location_terms)
-    packing = pack(terms[0].group, design.bounds)
-    columns = _columns(design, shape)
-    layout = _Layout(packing, aligned_zeros(columns.stands_for + 1, packing.levels[-1] * WIDTH))
-    ones = np.ones((1, len(design.outcome)))
+    group = terms[0].group
 
-    outcome = design.outcome_less_offset()
-    location = layout.put(0, design.location.values, outcome[None])
-    layout.rows[columns.outcome] = layout.rows[columns.tau]
-    spread = location[:, -1, -1]
-    lift = np.zeros((len(design), columns.scale_factor + 2, columns.scale_factor))
-    origin = np.zeros(lift.shape[:2])
+    layout = _Layout(design, shape, pack(group, design.bounds))
     with np.errstate(all="ignore"):
-        inverse = lower_inverses(location[:, :-1, :-1]).mT
-        origin[:, : columns.tau] = (inverse * location[:, -1:, :-1]).sum(axis=2)
-        lift[:, : columns.tau, : columns.tau] = inverse * spread[:, None, None]
-        taus = slice(columns.tau, columns.gamma)
-        lift[:, taus, taus] = layout.back(
-            columns.tau, design.scale.values if design.scale else ones
-        )
-        for matrix, first, own, moved in (
-            (design.between, columns.gamma, columns.gamma, -1),
-            (design.scale_between, columns.scale_between, columns.delta, -2),
-        ):
-            if matrix:
-                places = slice(own, own + len(matrix.names))
-                back = layout.back(first, ones, matrix.values, dropped=1)
-                lift[:, moved, places], lift[:, places, places] = back[:, 0, 1:], back[:, 1:, 1:]
-        to_effects = np.zeros((len(design), len(effects), len(effects)))
-        to_effects[:, scale:, scale:] = spread[:, None, None] * layout.put_terms(
-            columns.loadings, location_terms, centre=design.between is None
-        )
-        if by_row:
-            to_effects[:, :scale, :scale] = layout.put_terms(
-                columns.scale_loadings, scale_terms, centre=design.scale_between is None
-            )
-        elif scale:
-            to_effects[:, 0, 0] = 1
-        weights = ones if design.weights is None else design.weights[None]
-        scatter(packing, weights, layout.rows[columns.weight :])
-        np.greater(layout.rows[columns.weight], 0, out=layout.rows[columns.stands_for])
-        layout.rows[columns.weight] *= np.repeat(spread**2, np.diff(layout.bounds))
+        spread = layout.put_location(location_terms)
+        layout.put_scale(scale_terms)
+        layout.put_between()
+    subjects = layout.subjects(spread**2)
+    if not by_row and design.between is None:
+        compress(subjects)
 
-    units = Units(origin, lift, to_effects)
-    subjects = Subjects(
-        layout.rows.reshape(len(layout.rows), -1, WIDTH),
-        columns,
-        packing.blocks,
-        packing.levels,
-        np.diff(packing.levels),
-    )
     owners = tuple(number for number, term in enumerate(terms) for _ in term.effects.names)
-    ending = _obstacles(design, terms[0].group, shape, location, units)
+    ending = _obstacles(design, group.counts, shape, spread, layout.units)
     return Problem(
-        design, terms[0].group, shape, packing, subjects, units, tuple(effects), owners, ending
+        design, group, shape, layout.packing, subjects, layout.units, tuple(effects), owners, ending
     )
 
 
@@ -121,75 +84,124 @@ def _intercept_first(terms: tuple[RandomTerm, ...]) -> list[RandomTerm]:
     return sorted(terms, key=lambda term: term.effects.names[0] != INTERCEPT)
 
 
+class _Layout:
+    """Puts orthonormal columns among the packed rows, and their way back in `units`."""
+
+    def __init__(self, design: Design, shape: Shape, packing: Packing) -> None:
+        self.design, self.shape, self.packing = design, shape, packing
+        self.columns = columns = _columns(design, shape)
+        self.bounds = packing.levels[packing.blocks] * WIDTH
+        self.rows = aligned_zeros(columns.stands_for + 1, self.bounds[-1])
+        scatter(packing, np.ones((1, len(design.outcome))), self.rows[columns.stands_for :])
+        leading, latent = columns.scale_factor, shape.latent
+        sizes = (leading,), (leading, leading), (latent, latent), (latent, leading)
+        self.units = Units(*(np.zeros((len(design), *size)) for size in sizes))
+
+    def subjects(self, unit: Floats) -> Subjects:
+        rows, packing = self.rows.reshape(len(self.rows), -1, WIDTH), self.packing
+        depths = np.diff(packing.levels)
+        return Subjects(rows, self.columns, packing.blocks, packing.levels, depths, unit)
+
+    def put_location(self, terms: list[RandomTerm]) -> Floats:
+        """Returns the spread of the outcome about its least-squares fit, by which it is divided."""
+        design, columns, scale = self.design, self.columns, self.shape.scale
+        # The outcome is made orthogonal to x in the first column of tau, and then moves.
+        self._put(0, design.location, weighted=True)
+        scatter(
+            self.packing,
+            self._weighted(design.outcome_less_offset()[None]),
+            self.rows[columns.tau :],
+        )
+        factor = orthonormal(self.rows[: columns.tau + 1], self.bounds).factor
+        self.rows[columns.outcome], self.rows[columns.tau] = self.rows[columns.tau], 0
+        back, spread = lower_inverses(factor[:, :-1, :-1]).mT, factor[:, -1, -1]
+        self.units.origin[:, : columns.tau] = (back * factor[:, -1:, :-1]).sum(axis=2)
+        self.units.lift[:, : columns.tau, : columns.tau] = back * spread[:, None, None]
+        effects = self.units.effects[:, scale:, scale:]
+        self._put_terms(columns.loadings, terms, effects, design.between, weighted=True)
+        effects *= spread[:, None, None]
+        return spread
+
+    def put_scale(self, terms: list[RandomTerm]) -> None:
+        design, columns, scale = self.design, self.columns, self.shape.scale
+        self._put(columns.tau, design.scale)
+        own = slice(columns.tau, columns.gamma)
+        self.units.lift[:, own, own] = self._back(self.rows[own])
+        effects = self.units.effects[:, :scale, :scale]
+        if self.shape.by_row:
+            self._put_terms(columns.scale_loadings, terms, effects, design.scale_between)
+        else:
+            effects[:] = 1
+
+    def put_between(self) -> None:
+        """The predictors of the two intercepts' variances, which a column of ones centres."""
+        design, columns = self.design, self.columns
+        for matrix, first, coefficient, effect in (
+            (design.between, columns.gamma, columns.gamma, self.shape.scale),
+            (design.scale_between, columns.scale_between, columns.delta, 0),
+        ):
+            if matrix:
+                count = len(matrix.names)
+                self._put(first, matrix)
+                centred = self.rows[[columns.stands_for, *range(first, first + count)]]
+                back, own = self._back(centred), slice(coefficient, coefficient + count)
+                self.rows[first : first + count] = centred[1:]
+                self.units.centring[:, effect, own] = back[:, 0, 1:] / 2
+                self.units.lift[:, own, own] = back[:, 1:, 1:]
+
+    def _put_terms(
+        self,
+        first: int,
+        terms: list[RandomTerm],
+        back: Floats,
+        between: Matrix | None,
+        weighted: bool = False,
+    ) -> None:
+        """An intercept whose variance is modelled must keep its meaning, so is not centred on."""
+        start = 0
+        for term in terms:
+            self._put(first + start, term.effects, weighted)
+            count = len(term.effects.names)
+            for size in [1] * count if between else [count]:
+                own = slice(start, start + size)
+                back[:, own, own], start = self._back(self.rows[first:][own]), own.stop
+
+    def _put(self, first: int, matrix: Matrix | None, weighted: bool = False) -> None:
+        """No matrix stands for an intercept alone, whose column is that of `stands_for`."""
+        if weighted and self.design.weights is not None and matrix:
+            scatter(self.packing, self._weighted(matrix.values), self.rows[first:])
+            return
+        ready = int(matrix is None or matrix.names[:1] == (INTERCEPT,))
+        self.rows[first : first + ready] = self.rows[self.columns.stands_for]
+        if matrix:
+            scatter(self.packing, matrix.values[ready:], self.rows[first + ready :])
+
+    def _weighted(self, values: Floats) -> Floats:
+        return values if self.design.weights is None else values * np.sqrt(self.design.weights)
+
+    def _back(self, columns: Floats) -> Floats:
+        """Make the columns orthonormal, and map their coefficients to those of the old ones."""
+        return lower_inverses(orthonormal(columns, self.bounds).factor).mT
+
+
 def _columns(design: Design, shape: Shape) -> Columns:
     def count(matrix: Matrix | None) -> int:
         return len(matrix.names) if matrix else 0
 
-    sizes = [
-        count(design.location),
-        count(design.scale) or 1,
-        count(design.between),
-        count(design.scale_between),
-        shape.by_row * shape.scale * (shape.scale + 1) // 2,
-        shape.location,
-        shape.by_row * shape.scale,
-        count(design.scale_between),
-        1,
-        1,
-    ]
-    return Columns(*np.cumsum(sizes).tolist())
+    sizes = [count(design.location), count(design.scale) or 1]
+    sizes += [count(design.between), count(design.scale_between)]
+    sizes += [shape.by_row * triangle(shape.scale), shape.location, shape.by_row * shape.scale]
+    return Columns(*np.cumsum([*sizes, count(design.scale_between), 1]).tolist())
 
 
-@dataclass(frozen=True)
-class _Layout:
-    packing: Packing
-    rows: Floats
-
-    @property
-    def bounds(self) -> Ints:
-        return self.packing.levels[self.packing.blocks] * WIDTH
-
-    def put(self, first: int, *matrices: Floats, dropped: int = 0) -> Floats:
-        """Put orthonormal columns in place, but for the first `dropped`. Returns their factor."""
-        count = sum(map(len, matrices))
-        target = (
-            np.zeros((count, self.rows.shape[1])) if dropped else self.rows[first : first + count]
-        )
-        scatter(self.packing, matrices[0], target)
-        if len(matrices) > 1:
-            scatter(self.packing, matrices[1], target[len(matrices[0]) :])
-        factor = orthonormal(target, self.bounds).factor
-        if dropped:
-            self.rows[first : first + count - dropped] = target[dropped:]
-        return factor
-
-    def back(self, first: int, *matrices: Floats, dropped: int = 0) -> Floats:
-        """As `put`, but returns the map from their coefficients to the original columns'."""
-        return lower_inverses(self.put(first, *matrices, dropped=dropped)).mT
-
-    def put_terms(self, first: int, terms: list[RandomTerm], centre: bool) -> Floats:
-        """An intercept whose variance is modelled must keep its meaning, so is not centred on."""
-        blocks = [term.effects.values for term in terms]
-        blocks = blocks if centre else [column[None] for block in blocks for column in block]
-        size = sum(map(len, blocks))
-        back, start = np.zeros((len(self.packing.blocks) - 1, size, size)), 0
-        for block in blocks:
-            own = slice(start, start + len(block))
-            back[:, own, own], start = self.back(first + start, block), own.stop
-        return back
-
-
-def _obstacles(
-    design: Design, group: Grouping, shape: Shape, location: Floats, units: Units
-) -> Ints:
-    rows, diagonal = np.diff(design.bounds), location.diagonal(axis1=1, axis2=2)
-    too_few = (rows <= len(design.parameters)) | (group.counts < 2)
-    too_few |= rows <= group.counts * shape.location
-    dependent = ~(
-        np.isfinite(units.lift).all(axis=(1, 2)) & np.isfinite(units.effects).all(axis=(1, 2))
+def _obstacles(design: Design, subjects: Ints, shape: Shape, spread: Floats, units: Units) -> Ints:
+    rows = np.diff(design.bounds)
+    too_few = (
+        (rows <= len(design.parameters)) | (subjects < 2) | (rows <= subjects * shape.location)
     )
+    finite = np.isfinite(units.lift).all(axis=(1, 2)) & np.isfinite(units.effects).all(axis=(1, 2))
     return np.select(
-        [too_few, np.isnan(diagonal).any(axis=1), dependent, diagonal[:, -1] == 0],
+        [too_few, np.isnan(spread), ~finite, spread == 0],
         [Ending.TOO_FEW_ROWS, Ending.NOT_FINITE, Ending.RANK_DEFICIENT, Ending.PERFECT_FIT],
         Ending.CONVERGED,
     )

@@ -1,0 +1,102 @@
+"""The rows of eight subjects, summed under one set of coefficients.
+
+A subject's rows enter the likelihood only through M = sum(u u' / variance) and sum(log variance).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.fit.location_scale.arrays import LOG_BETWEEN, Columns, Shape
+from simstudy.numeric.arrays import Floats
+from simstudy.numeric.elementary import exp
+from simstudy.numeric.jit import inline
+from simstudy.numeric.lanes import LaneArray, Lanes, any_lane, splat
+from simstudy.numeric.unrolled import Memory, Number, unrolled
+
+
+class Block(NamedTuple):
+    # Its first level among the packed rows, and how many it has.
+    first: int
+    depth: int
+    # (depth, width + 1 + scale): each row's u, its precision at v = 0, and its a.
+    terms: LaneArray
+    # M at v = 0, and sum(a).
+    sums: LaneArray
+    loadings: LaneArray
+    # (K, 0; A, L)
+    factor: Floats
+
+
+@inline
+def sum_rows(
+    shape: Shape, rows: LaneArray, columns: Columns, coefficients: Floats, unit: float, block: Block
+) -> Lanes:
+    """Fill the block's terms, sums and loadings, and return sum(log variance) at v = 0."""
+    log_variances = last = precision = splat(0.0)
+    for row in range(block.depth):
+        own, term = rows[:, block.first + row], block.terms[row]
+        log_variance = _combine(own, coefficients, columns.tau, columns.gamma)
+        log_variances += own[columns.stands_for] * log_variance
+        for effect in range(shape.location):
+            term[effect] = own[columns.loadings + effect]
+        term[shape.location] = own[columns.outcome] - _combine(own, coefficients, 0, columns.tau)
+        # Often a subject's rows share one variance.
+        if row == 0 or any_lane(own[columns.stands_for] * abs(log_variance - last) > 0):
+            last, precision = log_variance, unit * exp(-log_variance)
+        term[shape.width] = precision
+        if shape.predictors > LOG_BETWEEN:
+            term[0] *= exp(0.5 * _combine(own, coefficients, columns.gamma, columns.delta))
+        for effect in range(shape.scale):
+            loading = own[columns.scale_loadings + effect if shape.by_row else columns.stands_for]
+            if shape.by_row and effect == 0:
+                predictors = own[columns.scale_between - columns.delta :]
+                between = _combine(predictors, coefficients, columns.delta, columns.scale_factor)
+                loading *= exp(0.5 * between)
+            term[shape.width + 1 + effect] = loading
+            block.loadings[effect] += loading
+        _add_row(shape, term, term[shape.width], block.sums)
+    return log_variances
+
+
+@inline
+def _combine(values: LaneArray, weights: Floats, start: int, stop: int) -> Lanes:
+    combined = splat(0.0)
+    # Unsigned, so that no time goes on the test for a negative index.
+    for index in range(np.uint64(start), np.uint64(stop)):
+        combined += values[index] * weights[index]
+    return combined
+
+
+@unrolled
+def _add_row(shape: Shape, term: Memory, precision: Number, sums: Memory) -> None:
+    u = term.read(shape.width)
+    sums.add(np.outer(precision * u, u)[np.tril_indices(shape.width)])
+
+
+@inline
+def scale_shift(shape: Shape, factor: Floats, loadings: LaneArray, v: LaneArray) -> Lanes:
+    """a'K v."""
+    shift = splat(0.0)
+    for effect in range(shape.scale):
+        for source in range(effect + 1):
+            shift += loadings[effect] * factor[effect, source] * v[source]
+    return shift
+
+
+@inline
+def row_precision(shape: Shape, block: Block, row: int, v: LaneArray) -> Lanes:
+    """At v where nodes sum the rows afresh, else at 0."""
+    term = block.terms[row]
+    if not shape.by_row:
+        return term[shape.width]
+    return term[shape.width] * exp(-scale_shift(shape, block.factor, term[shape.width + 1 :], v))
+
+
+@inline
+def fill_sums(shape: Shape, block: Block, v: LaneArray, sums: LaneArray) -> None:
+    """Fill M: at v where nodes sum the rows afresh, else at 0."""
+    for index in range(shape.sums):
+        sums[index] = splat(0.0) if shape.by_row else block.sums[index]
+    for row in range(block.depth if shape.by_row else 0):
+        _add_row(shape, block.terms[row], row_precision(shape, block, row, v), sums)

@@ -1,0 +1,146 @@
+"""The linear mixed model that a subject follows once v is given, in terms of M alone.
+
+A row's error is u'psi, where psi = (-location effects, 1), so the log density is -psi'M psi / 2
+and its slope in the location effects is t = M psi. Integrating z out leaves (psi, t) jointly
+normal, but for a minus sign in the covariance of t. The density's first and second derivatives by
+any statistics, over the density itself, are then second and fourth moments of these.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.fit.location_scale.arrays import Shape
+from simstudy.numeric.unrolled import Memory, Number, Numbers, mirrored, unrolled
+
+
+class Conditional(NamedTuple):
+    # Of (psi, t).
+    mean: Numbers
+    covariance: Numbers
+    # The density is exp(-squares / 2) times the root of `shrinkage`.
+    squares: Number
+    shrinkage: Number
+
+
+def _condition(shape: Shape, factor: Memory, sums: Memory, v: Memory, root: Number) -> Conditional:
+    """Start from z = 0, and integrate out one z at a time."""
+    location, width = shape.location, shape.width
+    loadings = factor.read(shape.latent, shape.latent)[shape.scale :]
+    moments = root * root * sums.read_symmetric(width)
+    psi = np.append(-loadings[:, : shape.scale] @ v.read(shape.scale), 1)
+    pull = moments @ psi
+    mean, squares, shrinkage = np.append(psi, pull[:location]), psi @ pull, 1
+    covariance = np.zeros((len(mean), len(mean)), object)
+    covariance[width:, :location] = -np.eye(location)
+    covariance[width:, width:] = -moments[:location, :location]
+    for loading in loadings[:, shape.scale :].T:
+        direction = mirrored(covariance)[:, width:] @ loading
+        variance, slope = 1 / (1 - direction[width:] @ loading), mean[width:] @ loading
+        mean = mean + variance * direction * slope
+        covariance = covariance + np.outer(variance * direction, direction)
+        squares, shrinkage = squares - variance * slope * slope, shrinkage * variance
+    return Conditional(mean, mirrored(covariance), squares, shrinkage)
+
+
+@unrolled
+def write_density(
+    shape: Shape, factor: Memory, sums: Memory, v: Memory, root: Number, out: Memory
+) -> None:
+    """The squares, with v's own, and the shrinkage."""
+    given = _condition(shape, factor, sums, v, root)
+    out.write([given.squares + v.read(shape.scale) @ v.read(shape.scale), given.shrinkage])
+
+
+@unrolled
+def add_moments(
+    shape: Shape,
+    factor: Memory,
+    sums: Memory,
+    v: Memory,
+    root: Number,
+    rows: Memory,
+    share: Number,
+    out: tuple[Memory, Memory],
+) -> None:
+    """Add a node's share of the second moments, and of the fourth; see `write_information`."""
+    given, at = _condition(shape, factor, sums, v, root), v.read(shape.scale)
+    # M is the one at v = 0, so psi takes the root. v joins as a constant.
+    scaling = np.array([root] * shape.width + [1] * shape.location, object)
+    covariance = np.zeros((len(scaling) + shape.scale,) * 2, object)
+    covariance[: len(scaling), : len(scaling)] = scaling[:, None] * given.covariance * scaling
+    moment = _moments(np.append(scaling * given.mean, at), mirrored(covariance), share)
+    pairs, weights = _products(shape)
+    second = np.array([moment(*pair) for pair in pairs])
+    fourth = np.array([[moment(*pair, *other) for other in pairs] for pair in pairs])
+    if shape.scale and not shape.by_row:
+        # The one entry of K divides M by exp(K v), and adds K v to each log variance.
+        count, half, v_back = shape.sums, 0.5 * rows.read(1)[0], -at[0]
+        through = weights[:count] * sums.read(count)
+        is_sum = np.arange(len(pairs)) < count
+        row = v_back * (through @ fourth[:count] + (half + is_sum) * second)
+        own = v_back * (through @ second[:count] + half * share)
+        corner = v_back * (through @ row[:count] + half * own)
+        second, fourth = np.insert(second, count, own), np.insert(fourth, count, row, axis=0)
+        fourth = np.insert(fourth, count, np.insert(row, count, corner), axis=1)
+    out[0].add(second)
+    out[1].add(fourth[np.tril_indices(len(second))])
+
+
+@unrolled
+def write_information(
+    shape: Shape, moments: tuple[Memory, Memory], weight: Number, score: Memory, hessian: Memory
+) -> None:
+    """The statistics' score and weighted Hessian, from the moments summed over nodes."""
+    weights = _products(shape)[1]
+    weights = np.insert(weights, shape.sums, np.ones(shape.statistics - len(weights)))
+    second, fourth = moments[0].read(len(weights)), moments[1].read_symmetric(len(weights))
+    score.write(weights * second)
+    spread = fourth - np.outer(second, second)
+    hessian.write(mirrored(weight * np.outer(weights, weights) * spread))
+
+
+def _products(shape: Shape) -> tuple[list[tuple[int, int]], Numbers]:
+    """The score of each entry of M, A and L L' is a weight times a pair of (psi, t, v)."""
+    t, v = shape.width, shape.width + shape.location
+    pairs = [(a, b) for a in range(shape.width) for b in range(a + 1)]
+    for a in range(t, v):
+        pairs += [(a, b) for b in (*range(v, v + shape.scale), *range(t, a + 1))]
+    return pairs, np.array([(-1 if a < t else 1) / (1 + (a == b)) for a, b in pairs])
+
+
+def _moments(centre: Numbers, covariance: Numbers, share: Number) -> Callable[..., Number]:
+    """`share` times the mean of a product of entries of a normal vector, by Stein's lemma."""
+
+    def moment(*entries: int) -> Number:
+        # Constants are taken out first, so that more products share the rest.
+        return in_order(*sorted(entries, key=lambda own: (covariance[own, own] != 0, -own)))
+
+    @cache
+    def in_order(*entries: int) -> Number:
+        if not entries:
+            return share
+        first, *rest = entries
+        found = centre[first] * moment(*rest)
+        for other in sorted(set(rest)):
+            place = rest.index(other)
+            remaining = moment(*rest[:place], *rest[place + 1 :])
+            found += rest.count(other) * covariance[first, other] * remaining
+        return found
+
+    return moment
+
+
+@unrolled
+def add_effects(
+    shape: Shape, factor: Memory, sums: Memory, v: Memory, root: Number, share: Number, out: Memory
+) -> None:
+    """Add a share of the means of the effects' products, then of each effect, the scale's first."""
+    given, scale, location = _condition(shape, factor, sums, v, root), shape.scale, shape.location
+    of_scale = factor.read(shape.latent, shape.latent)[:scale, :scale] @ v.read(scale)
+    mean = np.append(of_scale, -given.mean[:location])
+    products = np.outer(mean, mean)
+    products[scale:, scale:] += given.covariance[:location, :location]
+    out.add(share * np.vstack([products, mean]))
