@@ -12,7 +12,7 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.elementary import log, polynomial
+from simstudy.numeric.elementary import log_of_positive, polynomial
 from simstudy.numeric.jit import inline, lean_kernel
 from simstudy.numeric.lanes import LANES, WIDTH, load, sqrt, store
 
@@ -92,6 +92,6 @@ def fill(
         if normal:
             # In a loop of their own, the logs of several steps are under way at once.
             for place in range(start, stop, STEP):
-                store(out, place, log(load(out, place)))
+                store(out, place, log_of_positive(load(out, place)))
             for place in range(start, stop, STEP):
                 _box_muller(out, place, mean, sd)

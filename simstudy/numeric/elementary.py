@@ -56,10 +56,11 @@ def _binary_exponent(_: Any, value: Any) -> Any:
 
 @inline
 def polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    """Lowest power first. Even and odd powers are summed apart, which halves the wait."""
+    """Lowest power first, to a degree of 3 or more. Even and odd powers are summed side by side."""
     square, last = x * x, len(coefficients) - 1
-    upper, lower = x * 0.0 + coefficients[last], x * 0.0 + coefficients[last - 1]
-    for power in range(last - 2, 0, -2):
+    upper = square * coefficients[last] + coefficients[last - 2]
+    lower = square * coefficients[last - 1] + coefficients[last - 3]
+    for power in range(last - 4, 0, -2):
         upper = upper * square + coefficients[power]
         lower = lower * square + coefficients[power - 1]
     paired = upper * x + lower
@@ -78,9 +79,13 @@ def exp(x: Lanes) -> Lanes:
 @inline
 def log(x: Lanes) -> Lanes:
     """A positive number below 1e-307 or above 1e307 counts as 0 or as infinite."""
+    small = where(x >= 0.0, -math.inf, math.nan)
+    return where(x > 1e-307, where(x < 1e307, log_of_positive(x), math.inf), small)
+
+
+@inline
+def log_of_positive(x: Lanes) -> Lanes:
     exponent = _binary_exponent(x)
     mantissa = x * _power_of_two(-exponent)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    usual = exponent * math.log(2) + ratio * polynomial(ATANH_SERIES, ratio * ratio)
-    small = where(x >= 0.0, -math.inf, math.nan)
-    return where(x > 1e-307, where(x < 1e307, usual, math.inf), small)
+    return exponent * math.log(2) + ratio * polynomial(ATANH_SERIES, ratio * ratio)

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import binding
 from numba.core import types
 from numba.core.datamodel import models
 from numba.extending import overload, register_jitable, register_model, typeof_impl
@@ -20,6 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN and infinity must keep their meaning, and sums their order.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
+# Our loops of unknown length are short, and unrolling them costs up to a quarter of their time.
+binding.set_option("", "-unroll-runtime=false")
 
 
 def kernel(function: Function) -> Function:
