@@ -56,15 +56,17 @@ def analyse(pieces: Ints, size: int, longest: int) -> tuple[Pattern, Ints]:
 
 @lean_kernel
 def _sort_by_row(columns: Ints, rows: Ints, bounds: Ints, by_row: Ints) -> None:
-    """Leave row i's columns in `by_row[bounds[i]:bounds[i + 1]]`."""
-    for row in rows:
-        bounds[unsigned(row + 2)] += 1
+    """Leave row i's columns, but for its own, in `by_row[bounds[i]:bounds[i + 1]]`."""
+    for entry in range(len(rows)):
+        if rows[entry] != columns[entry]:
+            bounds[unsigned(rows[entry] + 2)] += 1
     for row in range(2, len(bounds)):
         bounds[row] += bounds[row - 1]
     for entry in range(len(rows)):
-        end = unsigned(rows[entry] + 1)
-        by_row[unsigned(bounds[end])] = columns[entry]
-        bounds[end] += 1
+        if rows[entry] != columns[entry]:
+            end = unsigned(rows[entry] + 1)
+            by_row[unsigned(bounds[end])] = columns[entry]
+            bounds[end] += 1
 
 
 @lean_kernel
@@ -105,27 +107,26 @@ def _locate(pattern: Pattern, pieces: Ints, places: Ints) -> None:
 def place(pattern: Pattern, column: int, row: int) -> int:
     """Where a matrix holds an entry of the pattern."""
     start, stop = pattern.starts[unsigned(column)], pattern.starts[unsigned(column + 1)]
-    return start - pattern.origin + _find(pattern.rows[unsigned(start) : unsigned(stop)], row)
+    below = _find(pattern.rows[unsigned(start) : unsigned(stop)], row) if row != column else 0
+    return start - pattern.origin + below
 
 
 @inline
 def column_of(pattern: Pattern, matrix: LaneArray, column: int) -> tuple[Ints, LaneArray]:
     """Its rows, and the matrix from its diagonal on."""
     start, stop = pattern.starts[unsigned(column)], pattern.starts[unsigned(column + 1)]
-    return pattern.rows[unsigned(start) : unsigned(stop)], matrix[
-        unsigned(start - pattern.origin) :
-    ]
+    rows = pattern.rows[unsigned(start) : unsigned(stop)]
+    return rows, matrix[unsigned(start - pattern.origin) :]
 
 
 @inline
 def _find(rows: Ints, row: int) -> int:
-    """Bisection, which ends at once where the rows have no gaps from this one on."""
-    high = len(rows)
-    low = max(high - 1 - (rows[unsigned(high - 1)] - row), 0)
-    while rows[unsigned(low)] != row:
-        middle = (low + high) // 2
-        low, high = (middle, high) if rows[unsigned(middle)] <= row else (low, middle)
-    return low
+    """Bisection for a row after the first. It ends at once if no gap follows the second."""
+    low, high = 0, min(row - rows[1] + 1, len(rows) - 1)
+    while rows[unsigned(high)] != row:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if rows[unsigned(middle)] < row else (low, middle)
+    return high
 
 
 @inline
@@ -134,14 +135,16 @@ def subtract_outer(
 ) -> None:
     """Subtract left right' from the matrix. The vectors' `rows` are the last of some column."""
     for a in range(len(rows)):
-        own, column = column_of(pattern, matrix, rows[a])
-        multiple = left[a]
+        (own, column), first, multiple = column_of(pattern, matrix, rows[a]), rows[a], left[a]
         if len(own) == len(rows) - a:
             for b in range(len(own)):
                 column[b] -= multiple * right[unsigned(a + b)]
         else:
-            for b in range(a, len(rows)):
-                column[unsigned(_find(own, rows[b]))] -= multiple * right[b]
+            column[0] -= multiple * right[a]
+            dense = own[-1] - first < len(own)
+            for b in range(unsigned(a + 1), unsigned(len(rows))):
+                entry = rows[b] - first if dense else _find(own, rows[b])
+                column[unsigned(entry)] -= multiple * right[b]
 
 
 @inline
@@ -150,19 +153,14 @@ def pull_outer(
 ) -> None:
     """The adjoint of subtracting v v': add to `out` the derivatives by v."""
     for a in range(len(rows)):
-        own, column = column_of(pattern, slopes, rows[a])
-        multiple = vector[a]
+        (own, column), first, multiple = column_of(pattern, slopes, rows[a]), rows[a], vector[a]
         slope = out[a] - 2.0 * column[0] * multiple
-        if len(own) == len(rows) - a:
-            for b in range(1, len(own)):
-                entry, other = column[b], unsigned(a + b)
-                slope -= entry * vector[other]
-                out[other] -= entry * multiple
-        else:
-            for b in range(a + 1, len(rows)):
-                entry = column[unsigned(_find(own, rows[b]))]
-                slope -= entry * vector[b]
-                out[b] -= entry * multiple
+        same, dense = len(own) == len(rows) - a, own[-1] - first < len(own)
+        for b in range(unsigned(a + 1), unsigned(len(rows))):
+            entry = np.int64(b) - a if same else rows[b] - first if dense else _find(own, rows[b])
+            by_entry = column[unsigned(entry)]
+            slope -= by_entry * vector[b]
+            out[b] -= by_entry * multiple
         out[a] = slope
 
 

@@ -29,6 +29,7 @@ MODELS = {
     "scale_through_0": {"formula": "y ~ x + (1 | id)", "scale": "~ 0 + x", "method": "ml"},
     "nested": {"formula": "y ~ x + (1 | school) + (time | id) + (1 | id:time)"},
     "crossed": {"formula": "y ~ x + (time || id) + (x | item)", "weights": "w"},
+    "crossed_intercepts": {"formula": "y ~ x + (1 | id) + (1 | item)"},
     "crossed_scale": {"formula": "y ~ x + (1 | id) + (1 | item) + (1 | school)", "scale": "~ x"},
     **{
         f"random_{name}": {"formula": f"y ~ x + {name}(0 + factor(time) | id)"}

@@ -1,16 +1,27 @@
 """Which way of computing the likelihood a model takes. The data play no part in this."""
 
+from simstudy.fit.linear_mixed.chain import Chain
 from simstudy.fit.linear_mixed.engine import Engine
 from simstudy.fit.linear_mixed.general import General
 from simstudy.fit.linear_mixed.grouped import Grouped
 from simstudy.fit.linear_mixed.problem import Problem
+from simstudy.model.design import Design
+from simstudy.model.spec import ModelSpec
 
 MOST_EFFECTS = 4
 # With scale predictors, `Grouped` may hold all the products of two columns for each row.
 MOST_SCALED_COLUMNS, MOST_SCALE_PREDICTORS = 14, 6
 
 
+def is_chain(design: Design, spec: ModelSpec) -> bool:
+    """Kenward and Roger's adjustment walks along straight lines in V, which leave the chains."""
+    alone = spec.residual_structure == "ar1" and not (design.random or design.scale)
+    return alone and spec.df != "kenward_roger"
+
+
 def choose_engine(problem: Problem) -> Engine:
+    if problem.chained and problem.design.occasions:
+        return Chain(problem, problem.design.occasions)
     n_scale = len(problem.scale)
     simple = (
         problem.design.occasions is None

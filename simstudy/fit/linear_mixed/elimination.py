@@ -28,133 +28,140 @@ from simstudy.numeric.sparse_cholesky import (
 INFORMATION, KEPT, POSTERIOR, SQUARES, SPARE = range(5)
 
 
-class Space(NamedTuple):
-    """Room for one data set, in lanes; q is the most effects of a unit."""
+class Entries(NamedTuple):
+    """One point's entries in each lane, and their parts G, S and t."""
 
+    flat: Floats
+    effects: Floats
+    residual: Floats
+    scale: Floats
+
+
+class Space(NamedTuple):
+    """Room for one pass, in lanes; q is the most effects of a unit."""
+
+    at: Entries
+    anchor: Entries
+    gradient: Entries
     matrix: Floats
-    # The Cholesky factor of M.
+    # The Cholesky factors of M, and of each level's G: (levels, q, q).
     root: Floats
-    # Each level's factor of G: (levels, q, q).
     factors: Floats
-    # (5, q + 1, q + 1).
+    # (5, q + 1, q + 1) and (q, longest column).
     small: Floats
-    # (q, longest column).
     vectors: Floats
 
 
+class Block(NamedTuple):
+    """The matrix of one data set. Units have the columns `start:corner`, and A the rest."""
+
+    data_set: int
+    pattern: Pattern
+    matrix: LaneArray
+    start: int
+    corner: int
+
+
 @routine
-def factor_levels(layout: Layout, effects: LaneArray, space: Space) -> None:
+def eliminate(layout: Layout, block: Block, space: Space) -> Lanes:
+    """Leave M in the corner, and return the units' part of log det V."""
     for level, factor in enumerate(as_lanes(space.factors)):
         first, size = layout.firsts[level], layout.sizes[level]
         for i in range(size):
             for j in range(size):
-                factor[i, j] = effects[first + i, first + j]
+                factor[i, j] = as_lanes(space.at.effects)[first + i, first + j]
         semidefinite_cholesky(factor, size)
-
-
-@inline
-def absorb_unit(
-    layout: Layout, pattern: Pattern, matrix: LaneArray, unit: int, space: Space
-) -> Lanes:
-    """Fill the small matrices of the unit that starts at this column, and return det(I + G N)."""
-    level, small = layout.levels[unit], as_lanes(space.small)
-    size, information, factor = layout.sizes[level], small[INFORMATION], as_lanes(space.factors)
-    for j in range(size):
-        _, column = column_of(pattern, matrix, unit + j)
-        for i in range(j, size):
-            information[i, j] = information[j, i] = splat(column[i - j])
-    return absorb(factor[level], information, small[KEPT], small[POSTERIOR], small[SPARE], size)
-
-
-@inline
-def below(
-    pattern: Pattern, matrix: LaneArray, unit: int, size: int, effect: int
-) -> tuple[Ints, LaneArray]:
-    """The rows of a unit's B, and one of its columns."""
-    rows, column = column_of(pattern, matrix, unit + effect)
-    return rows[size - effect :], column[size - effect :]
-
-
-@routine
-def eliminate(layout: Layout, pattern: Pattern, start: int, stop: int, space: Space) -> Lanes:
-    """Integrate out the units of these columns, and return their part of log det V."""
-    matrix, posterior = as_lanes(space.matrix), as_lanes(space.small)[POSTERIOR]
-    log_determinant, weighted, unit = splat(0.0), as_lanes(space.vectors)[0], start
-    while unit < stop:
+    posterior, weighted = as_lanes(space.small)[POSTERIOR], as_lanes(space.vectors)[0]
+    log_determinant, unit = splat(0.0), block.start
+    while unit < block.corner:
         size = layout.sizes[layout.levels[unit]]
-        log_determinant += log(absorb_unit(layout, pattern, matrix, unit, space))
+        log_determinant += log(_absorb(block, unit, size, layout.levels[unit], space))
         for i in range(size):
             for j in range(size):
-                (rows, column), weight = below(pattern, matrix, unit, size, j), posterior[i, j]
+                (rows, column), weight = _below(block, unit, size, j), posterior[i, j]
                 for a in range(len(rows)):
                     weighted[a] = weight * column[a] + (weighted[a] if j else splat(0.0))
-            rows, column = below(pattern, matrix, unit, size, i)
-            subtract_outer(pattern, matrix, rows, weighted, column)
+            rows, column = _below(block, unit, size, i)
+            subtract_outer(block.pattern, block.matrix, rows, weighted, column)
         unit += size
     return log_determinant
 
 
 @routine
-def solve_root(
-    pattern: Pattern, start: int, stop: int, space: Space, df: int, restricted: bool, weight: Lanes
+def solve_corner(
+    block: Block, factor: LaneArray, df: int, restricted: bool, weight: Lanes
 ) -> Lanes:
     """Return M's part of the deviance, and replace M by its derivatives.
 
     `df` is 0 unless the dispersion is profiled out. `weight` multiplies the outcome's derivatives.
     """
-    (_, slopes), factor = column_of(pattern, as_lanes(space.matrix), start), as_lanes(space.root)
-    own, deviance = Pattern(pattern.starts, pattern.rows, pattern.starts[start]), splat(0.0)
+    pattern, start = block.pattern, block.corner
+    rows, slopes = column_of(pattern, block.matrix, start)
+    own, stop = Pattern(pattern.starts, pattern.rows, pattern.starts[start]), start + len(rows)
     for entry in range(len(factor)):
         factor[entry], slopes[entry] = slopes[entry], splat(0.0)
     factorize(own, factor, start, stop)
+    deviance, last = splat(0.0), factor[-1]
     for column in range(start, stop - 1 if restricted else start):
         diagonal = own.starts[column] - own.origin
         deviance += 2.0 * log(factor[diagonal])
         slopes[diagonal] = 2.0 / factor[diagonal]
-    last = factor[len(factor) - 1]
     slopes[len(factor) - 1] = 2.0 * weight * (df / last if df else last)
     reverse(own, factor, slopes, start, stop)
     return deviance + (df * log(last * last) if df else last * last)
 
 
 @routine
-def restore(
-    layout: Layout, pattern: Pattern, start: int, stop: int, space: Space, gradient: LaneArray
-) -> None:
-    """`eliminate` run backwards, which adds to the gradient by G."""
-    matrix, small, pulled = as_lanes(space.matrix), as_lanes(space.small), as_lanes(space.vectors)
-    posterior, squares, unit = small[POSTERIOR], small[SQUARES], stop
-    while unit > start:
-        size = layout.sizes[layout.levels[unit - 1]]
+def restore(layout: Layout, block: Block, space: Space) -> None:
+    """`eliminate` run backwards. Each unit adds E N - E W E' to the gradient by G."""
+    small, pulled = as_lanes(space.small), as_lanes(space.vectors)
+    posterior, squares, unit = small[POSTERIOR], small[SQUARES], block.corner
+    while unit > block.start:
+        level = layout.levels[unit - 1]
+        first, size = layout.firsts[level], layout.sizes[level]
         unit -= size
-        absorb_unit(layout, pattern, matrix, unit, space)
+        _absorb(block, unit, size, level, space)
         for i in range(size):
-            rows, column = below(pattern, matrix, unit, size, i)
-            for a in range(len(rows)):
-                pulled[i, a] = splat(0.0)
-            pull_outer(pattern, matrix, rows, column, pulled[i])
+            rows, column = _below(block, unit, size, i)
+            clear(pulled[i, : len(rows)])
+            pull_outer(block.pattern, block.matrix, rows, column, pulled[i])
             for j in range(i + 1):
                 squares[i, j] = squares[j, i] = -0.5 * dot(pulled[j], column, len(rows))
-        add_slopes(layout, unit, 1, space, gradient)
         for i in range(size):
-            rows, column = below(pattern, matrix, unit, size, i)
+            rows, column = _below(block, unit, size, i)
             for a in range(len(rows)):
                 column[a] = dot(posterior[i], pulled[:, a], size)
-            _, column = column_of(pattern, matrix, unit + i)
-            for j in range(i, size):
-                moment = posterior[i, j] + _sandwich(posterior, squares, i, j, size)
-                column[j - i] = moment if i == j else 2.0 * moment
+            _, column = column_of(block.pattern, block.matrix, unit + i)
+            for j in range(size):
+                slope = small[INFORMATION, i, j] - _sandwich(small[KEPT], squares, i, j, size)
+                as_lanes(space.gradient.effects)[first + i, first + j] += slope
+                if j >= i:
+                    moment = posterior[i, j] + _sandwich(posterior, squares, i, j, size)
+                    column[j - i] = moment if i == j else 2.0 * moment
 
 
 @inline
-def add_slopes(layout: Layout, unit: int, count: int, space: Space, gradient: LaneArray) -> None:
-    """Add count E N - E W E' to the gradient by G, for so many units like this one."""
-    level, small = layout.levels[unit], as_lanes(space.small)
-    first, size = layout.firsts[level], layout.sizes[level]
-    for i in range(size):
-        for j in range(size):
-            explained = _sandwich(small[KEPT], small[SQUARES], i, j, size)
-            gradient[first + i, first + j] += count * small[INFORMATION, i, j] - explained
+def clear(lanes: LaneArray) -> None:
+    for entry in range(len(lanes)):
+        lanes[entry] = splat(0.0)
+
+
+@inline
+def _absorb(block: Block, unit: int, size: int, level: int, space: Space) -> Lanes:
+    """Fill the small matrices of the unit that starts at this column, and return det(I + G N)."""
+    small, factor = as_lanes(space.small), as_lanes(space.factors)[level]
+    for j in range(size):
+        _, column = column_of(block.pattern, block.matrix, unit + j)
+        for i in range(j, size):
+            small[INFORMATION, i, j] = small[INFORMATION, j, i] = column[i - j]
+    return absorb(factor, small[INFORMATION], small[KEPT], small[POSTERIOR], small[SPARE], size)
+
+
+@inline
+def _below(block: Block, unit: int, size: int, effect: int) -> tuple[Ints, LaneArray]:
+    """The rows of a unit's B, and one of its columns."""
+    rows, column = column_of(block.pattern, block.matrix, unit + effect)
+    return rows[size - effect :], column[size - effect :]
 
 
 @inline

@@ -1,6 +1,6 @@
-"""What the fitter asks of the two ways to compute a likelihood: `Grouped` and `General`.
+"""What the fitter asks of the ways to compute a likelihood: `Grouped`, `Chain` and `General`.
 
-With A = [X y] and M = A' V^-1 A, both give minus half of
+With A = [X y] and M = A' V^-1 A, each gives minus half of
 
     log det V + log det X' V^-1 X + df log r,
 

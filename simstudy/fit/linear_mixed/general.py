@@ -5,7 +5,7 @@ differences of gradients.
 """
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -20,20 +20,16 @@ from simstudy.numeric.optimizer import Derivatives
 FORWARD_STEP, CENTRAL_STEP = 1e-6, 1e-4
 FINEST_RESOLUTION = 0.03
 ENTRIES_AT_ONCE = 1 << 17
-# Chains give the exact likelihood, but only come near REML's share of the expected information.
-# That serves for a start while there are this many rows for each coefficient.
-CHAIN_ROWS = 10
 
 
 class General:
     precision = 1e-8
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, design, m = problem, problem.design, problem.n_fixed + 1
-        plain_ar1 = problem.spec.residual_structure == "ar1" and not (design.random or design.scale)
-        self.chains = plain_ar1 & (problem.n_rows >= CHAIN_ROWS * problem.n_fixed)
-        self.passes = Passes(problem, self.chains)
-        self.latest = np.full((len(design), 1 + len(problem.kinds), m, m), np.nan)
+        self.problem, self.passes, design = problem, Passes(problem), problem.design
+        # M at each data set's last point and a step along each parameter, and those steps.
+        self.latest = np.full((len(design), 1 + len(problem.kinds), self.passes.pairs), np.nan)
+        self.steps = np.ones((len(design), len(problem.kinds)))
         # How far a working parameter must be from 0 to matter.
         self.resolution = np.full((len(design), len(problem.kinds)), FINEST_RESOLUTION)
         for term, span in zip(design.random, problem.spans, strict=False):
@@ -43,20 +39,16 @@ class General:
     def evaluate(
         self, sets: Ints, entries: Floats, anchors: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        anchors = entries if anchors is None else anchors
-        found = self._unchained.run(NOTHING, sets, entries, anchors)
-        return found.log_determinant, found.products
-
-    @cached_property
-    def _unchained(self) -> Passes:
-        """For entries off the model, which are no chain."""
-        return Passes(self.problem) if self.chains.any() else self.passes
+        found = self.passes.run(NOTHING, sets, entries, anchors)
+        return found.terms[:, 0], self.passes.square(found.products)
 
     def objective(self, sets: Ints, points: Floats) -> Derivatives:
         return Derivatives(*self._in_parts(self._objective, sets, points))
 
     def products(self, sets: Ints) -> Floats:
-        return factored(self.latest[sets])
+        products = self.latest[sets]
+        products[:, 1:] = (products[:, 1:] - products[:, :1]) / self.steps[sets, :, None]
+        return factored(self.passes.square(products))
 
     def scoring(self, sets: Ints, points: Floats) -> Scoring:
         lines, score, information = self._in_parts(self._scoring, sets, points)
@@ -66,7 +58,7 @@ class General:
         self, work: Callable[[Ints, Floats], tuple[Floats, ...]], sets: Ints, points: Floats
     ) -> list[Floats]:
         """Take as many data sets at a time as stay in the cache."""
-        each = self.problem.entry_spans[-1].stop + (self.problem.n_fixed + 1) ** 2
+        each = self.problem.entry_spans[-1].stop + self.passes.pairs
         step = max(ENTRIES_AT_ONCE // ((points.shape[1] + 1) * each), 1)
         parts = [slice(first, first + step) for first in range(0, max(len(sets), 1), step)]
         found = [work(sets[part], points[part]) for part in parts]
@@ -80,14 +72,11 @@ class General:
         steps = sizes * (FORWARD_STEP * np.clip(ratio / 10, 1, 1e4))[:, None]
         moved = points[:, None] + np.eye(size + 1, size, -1) * steps[:, None]
         repeated, moved = np.repeat(sets, size + 1), moved.reshape(count * (size + 1), size)
-        entries = problem.entries(repeated, moved)
-        found = self.passes.run(GRADIENT, repeated, entries, entries)
+        found = self.passes.run(GRADIENT, repeated, problem.entries(repeated, moved))
         gradient = -0.5 * problem.pull_back(moved, found.gradient).reshape(count, size + 1, size)
         hessian = (gradient[:, 1:] - gradient[:, :1]) / steps[:, :, None]
-        products = found.products.reshape(count, *self.latest.shape[1:])
-        products[:, 1:] = (products[:, 1:] - products[:, :1]) / steps[:, :, None, None]
-        self.latest[sets] = products
-        value = -0.5 * found.deviance[:: size + 1]
+        self.latest[sets] = found.products.reshape(count, *self.latest.shape[1:])
+        self.steps[sets], value = steps, -0.5 * found.terms[:: size + 1].sum(1)
         return Derivatives(value, gradient[:, 0], (hessian + hessian.mT) / 2)
 
     def _scoring(self, sets: Ints, points: Floats) -> tuple[Floats, Floats, Floats]:

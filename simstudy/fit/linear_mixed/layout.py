@@ -32,8 +32,9 @@ class Layout(NamedTuple):
     # For each level: its first effect in G, and how many it has.
     firsts: Ints
     sizes: Ints
-    # For each level and data row, the first column of its unit.
-    members: Ints
+    # For each effect of these levels: its place in G, and its column for each data row.
+    effects: Ints
+    columns: Ints
 
 
 def subject_codes(design: Design) -> Ints | None:
@@ -53,31 +54,28 @@ def lay_out(problem: Problem, levels: Sequence[Level], subjects: Ints | None) ->
     order = np.argsort(-counts, kind="stable")
     edges = bounds_of(np.take_along_axis(widths, order, 1).ravel())
     starts = np.take_along_axis(edges[:-1].reshape(order.shape), np.argsort(order), 1)
-    members = np.empty((len(levels), len(problem.design.outcome)), np.int64)
-    for index, level in enumerate(levels):
-        np.multiply(level.group.codes, sizes[index], out=members[index])
-        members[index] += np.repeat(starts[:, index], problem.n_rows)
-    bounds = edges[:: order.shape[1]].copy()
-    pattern = _pattern(bounds, m, members, sizes, subjects)
-    return Layout(pattern, bounds, m, order.ravel()[block_of_row(edges)], firsts, sizes, members)
+    effects = np.r_[(slice(0), *(level.effects for level in levels))].astype(np.int64)
+    columns = np.empty((len(effects), len(problem.design.outcome)), np.int64)
+    for index, own in enumerate(np.split(columns, np.cumsum(sizes))[:-1]):
+        np.multiply(levels[index].group.codes, len(own), out=own)
+        own += np.repeat(starts[:, index] + np.arange(len(own))[:, None], problem.n_rows, 1)
+    bounds, column_levels = edges[:: order.shape[1]].copy(), order.ravel()[block_of_row(edges)]
+    pattern = _pattern(bounds, m, columns, subjects)
+    return Layout(pattern, bounds, m, column_levels, firsts, sizes, effects, columns)
 
 
-def _pattern(bounds: Ints, m: int, members: Ints, sizes: Ints, subjects: Ints | None) -> Pattern:
+def _pattern(bounds: Ints, m: int, columns: Ints, subjects: Ints | None) -> Pattern:
     """Every column meets A, and the first column of a row or subject meets its others."""
-    every = np.arange(bounds[-1])
-    ends = np.repeat(bounds[1:], np.diff(bounds))
-    columns, rows = [every] * m, [np.maximum(ends - 1 - a, every) for a in range(m)]
-    first = members.min(0, initial=bounds[-1])
-    if subjects is not None and len(members):
+    first = columns.min(0, initial=bounds[-1])
+    if subjects is not None and len(columns):
         earliest = np.full(len(subjects), bounds[-1])
         np.minimum.at(earliest, subjects, first)
         first = earliest[subjects]
-    for own, size in zip(members, sizes, strict=True):
-        columns += [first] * size
-        rows += [own + effect for effect in range(size)]
-    longest = math.isqrt(2 * MOST_ENTRIES)
+    every, ends = np.arange(bounds[-1]), np.repeat(bounds[1:], np.diff(bounds))
+    left = np.concatenate([every] * m + [first] * len(columns))
+    right = np.concatenate([*(np.maximum(ends - 1 - a, every) for a in range(m)), *columns])
     try:
-        pattern = fill_in(np.concatenate(columns), np.concatenate(rows), bounds[-1], longest)
+        pattern = fill_in(left, right, bounds[-1], longest=math.isqrt(2 * MOST_ENTRIES))
         if np.diff(pattern.starts[bounds]).max(initial=0) > MOST_ENTRIES:
             raise OverflowError
     except OverflowError:
@@ -99,4 +97,4 @@ def independent_units(problem: Problem) -> Ints:
     last = np.where(layout.levels[parents] < len(layout.sizes), parents, np.arange(len(parents)))
     while (last[last] != last).any():
         last = last[last]
-    return last[layout.members[0]]
+    return last[layout.columns[0]]

@@ -39,9 +39,12 @@ class _Fitted:
 @np.errstate(all="ignore")
 def predict_effects(problem: Problem, estimate: Floats) -> tuple[Predicted, ...]:
     """Best linear unbiased predictions. Their errors include those of the location coefficients."""
+    if not problem.levels:
+        return ()
     fitted, predicted = _Fitted(problem, estimate), []
-    found = fitted.passes.run(EFFECTS, fitted.sets, fitted.entries, fitted.entries)
-    inverse, layout = inverses(found.products[:, :-1, :-1]), fitted.passes.layout
+    found = fitted.passes.run(EFFECTS, fitted.sets, fitted.entries)
+    layout = fitted.passes.layout
+    inverse = inverses(fitted.passes.square(found.products)[:, :-1, :-1])
     back, names = np.zeros_like(problem.split(fitted.entries)[0]), [""] * problem.n_effects
     for term, place, basis in zip(
         problem.design.random, problem.places, problem.effects.inverse_bases, strict=True
@@ -50,8 +53,10 @@ def predict_effects(problem: Problem, estimate: Floats) -> tuple[Predicted, ...]
     for level, (group, effects) in enumerate(problem.levels):
         owners, size = np.repeat(fitted.sets, group.counts), layout.sizes[level]
         moments = found.effects[layout.levels == level, :, 0].reshape(len(owners), size, -1)
-        solved, second = -moments[..., : layout.m], moments[..., layout.m : layout.m + size]
-        errors = second + np.triu(second, 1).mT - solved @ solved.mT
+        solved, second = -moments[..., : layout.m] / 2, np.zeros((len(owners), size, size))
+        rows, columns = np.triu_indices(size)
+        second[:, rows, columns] = moments[:, rows, layout.m + columns - rows]
+        errors = (second + second.mT) / 2 - solved @ solved.mT
         errors += solved[..., :-1] @ inverse[owners] @ solved[..., :-1].mT
         basis = back[owners, effects, effects]
         means = (solved * fitted.contrast[owners, None]).sum(-1) * problem.sd[owners, None]
@@ -70,10 +75,9 @@ def whiten(design: Design, spec: ModelSpec, fits: Fits) -> tuple[Floats, Floats]
     problem, owners = Problem(design, spec), block_of_row(design.bounds)
     fitted, columns = _Fitted(problem, fits.estimate), problem.data[: problem.n_fixed + 1].T.copy()
     if problem.levels:
-        solved = _root_effects(problem, fitted)
-        for units, (_, effects) in zip(fitted.passes.layout.members, problem.levels, strict=True):
-            for effect, column in enumerate(problem.effect_columns[effects]):
-                columns -= column[:, None] * solved[units + effect]
+        solved, layout = _root_effects(problem, fitted), fitted.passes.layout
+        for own, effect in zip(layout.columns, layout.effects, strict=True):
+            columns -= problem.effect_columns[effect, :, None] * solved[own]
     _, residual, scale = problem.split(fitted.entries)
     sd = np.exp(0.5 * (scale[owners] * problem.scale.T).sum(1)) * fitted.unit[owners]
     columns /= sd[:, None]
@@ -92,8 +96,8 @@ def _root_effects(problem: Problem, fitted: _Fitted) -> Floats:
     for shifts, shares in zip(SHIFTS.reshape(-1, WIDTH), SHARES.reshape(-1, WIDTH), strict=True):
         entries = fitted.entries[sets]
         entries[:, problem.entry_spans[0]] /= 1 + np.tile(shifts, len(fitted.sets))[:, None] ** 2
-        found = fitted.passes.run(EFFECTS, sets, entries, entries)
-        total = total - (found.effects[:, : problem.n_fixed + 1] * shares).sum(-1)
+        found = fitted.passes.run(EFFECTS, sets, entries)
+        total = total - (found.effects[:, : problem.n_fixed + 1] * shares).sum(-1) / 2
     return total
 
 

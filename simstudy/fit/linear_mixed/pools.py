@@ -1,37 +1,24 @@
 """The sparse matrix for independent, equal residuals, whose cross-products are formed once.
 
-The first factor's units are integrated out first, so their N and B never change. Those with equal
-N share one T, and make a pool: the sum of their B T B' needs only the sums of B's products.
+The first factor's units are integrated out first, so their N and B never change. Where each has one
+effect, of variance g, those with equal N make a pool: they share T = g / (1 + g N), and the sum of
+their B T B' needs only the sum of B B'.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.linear_mixed.elimination import (
-    POSTERIOR,
-    SQUARES,
-    Space,
-    absorb_unit,
-    add_slopes,
-    below,
-)
+from simstudy.fit.linear_mixed.elimination import Block, Space, clear
 from simstudy.fit.linear_mixed.layout import Layout
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import bounds_of
 from simstudy.numeric.elementary import log
 from simstudy.numeric.jit import inline, lean_kernel, routine
-from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, as_lanes, splat
-from simstudy.numeric.linalg import dot
-from simstudy.numeric.sparse_cholesky import (
-    Pattern,
-    column_of,
-    place,
-    subtract_outer,
-    unsigned,
-)
+from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, as_lanes, local, splat
+from simstudy.numeric.sparse_cholesky import Pattern, column_of, place, subtract_outer, unsigned
 
-MOST_POOLS = 32
+MOST_POOLS = 128
 
 
 class Pools(NamedTuple):
@@ -39,24 +26,26 @@ class Pools(NamedTuple):
     products: Floats
     # Each data set's first column that is in no pool. Its matrix in a pass starts there.
     starts: Ints
-    # (sets, MOST_POOLS): one unit of each pool, and how many it has. A count of 0 ends the list.
-    units: Ints
+    # Data set `i` has `n_pools[i]`, whose N and number of units stand from its first column on.
+    n_pools: Ints
+    information: Floats
     counts: Ints
-    # From `places[i]` on: for each pool and pair of effects, minus B_i B_j' as one such matrix.
+    # From `places[i]` on, for each pool: minus the sum of B B', laid out as the pass's matrix.
     places: Ints
     sums: Floats
 
 
 def pool(layout: Layout, data: Floats, bounds: Ints, wanted: bool) -> Pools:
-    products, shape = np.zeros(len(layout.pattern.rows)), (len(bounds) - 1, MOST_POOLS)
+    entries, products = layout.pattern.starts, np.zeros(len(layout.pattern.rows))
     _add_rows(layout, data, bounds, products)
-    units, counts = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
-    lengths, members = np.zeros(shape[0], np.int64), np.empty(layout.bounds[-1], np.int64)
-    pools = Pools(products, layout.bounds[:-1].copy(), units, counts, lengths, products[:0])
-    if wanted and len(layout.sizes):
-        _find_pools(layout, pools, members, lengths)
-        pools = pools._replace(places=bounds_of(lengths), sums=np.zeros(lengths.sum()))
-        _sum_pools(layout, pools, members)
+    starts, n_pools = layout.bounds[:-1].copy(), np.zeros(len(bounds) - 1, np.int64)
+    counts, members = np.zeros((2, layout.bounds[-1]), np.int64)
+    pools = Pools(products, starts, n_pools, np.empty(len(counts)), counts, bounds, products)
+    if wanted:
+        _find_pools(layout, pools, members)
+    places = bounds_of(n_pools * (entries[layout.bounds[1:]] - entries[starts]))
+    pools = pools._replace(places=places, sums=np.zeros(places[-1]))
+    _sum_pools(layout, pools, members)
     return pools
 
 
@@ -67,139 +56,101 @@ def _add_rows(layout: Layout, data: Floats, bounds: Ints, products: Floats) -> N
         start, stop = bounds[index], bounds[index + 1]
         for column in range(layout.bounds[index + 1] - m, layout.bounds[index + 1]):
             products[pattern.starts[column]] = stop - start
-        for level, units in enumerate(layout.members[:, start:stop]):
-            for effect in range(layout.sizes[level]):
-                values = data[m + layout.firsts[level] + effect][start:stop]
-                for row in range(len(values)):
-                    last = products[
-                        unsigned(pattern.starts[unsigned(units[row] + effect + 1)] - m) :
-                    ]
-                    for a in range(m):
-                        last[a] += values[row] * data[a, unsigned(start + row)]
-                for other, partners in enumerate(layout.members[:, start:stop]):
-                    for later in range(layout.sizes[other] if start < stop else 0):
-                        if partners[0] + later < units[0] + effect:
-                            continue
-                        factors = data[m + layout.firsts[other] + later][start:stop]
-                        for row in range(len(values)):
-                            entry = place(pattern, units[row] + effect, partners[row] + later)
-                            products[unsigned(entry)] += values[row] * factors[row]
+        for effect in range(len(layout.effects) if start < stop else 0):
+            own, z = layout.columns[effect][start:stop], data[m + layout.effects[effect]][start:]
+            for row in range(len(own)):
+                first, value = pattern.starts[unsigned(own[row] + 1)] - m, z[row]
+                for a in range(m):
+                    products[unsigned(first + a)] += value * data[a, unsigned(start + row)]
+            for other in range(len(layout.effects)):
+                later, w = layout.columns[other][start:], data[m + layout.effects[other]][start:]
+                for row in range(len(own) if later[0] >= own[0] else 0):
+                    products[unsigned(place(pattern, own[row], later[row]))] += z[row] * w[row]
 
 
 @lean_kernel
-def _find_pools(layout: Layout, pools: Pools, members: Ints, lengths: Ints) -> None:
+def _find_pools(layout: Layout, pools: Pools, members: Ints) -> None:
     """A data set's pools may take as much memory as their units would in lanes, or it has none."""
-    starts = layout.pattern.starts
-    for index in range(len(lengths)):
+    entries = layout.pattern.starts
+    for index in range(len(pools.starts)):
         first = stop = layout.bounds[index]
-        while layout.levels[stop] == layout.levels[first] < len(layout.sizes):
+        level, found = layout.levels[first], 0
+        while layout.levels[stop] == level < len(layout.sizes) and layout.sizes[level] == 1:
             stop += 1
-        if stop == first:
-            continue
-        size, units, counts = (
-            layout.sizes[layout.levels[first]],
-            pools.units[index],
-            pools.counts[index],
-        )
-        each = size * size * (starts[layout.bounds[index + 1]] - starts[stop])
-        most, found = min(WIDTH * (starts[stop] - starts[first]) // each, MOST_POOLS), 0
-        for unit in range(first, stop, size):
-            own = 0
-            while own < found and not _alike(
-                layout.pattern, pools.products, unit, units[own], size
-            ):
+        each = entries[layout.bounds[index + 1]] - entries[stop]
+        most = min(WIDTH * (entries[stop] - entries[first]) // each, MOST_POOLS)
+        for unit in range(first, stop):
+            own, information = 0, pools.products[entries[unit]]
+            while own < found and pools.information[first + own] != information:
                 own += 1
             if own == most:
-                counts[0], found, stop = 0, 0, first
+                found, stop = 0, first
                 break
-            units[own], members[unit], found = unit, own, max(found, own + 1)
-            counts[own] += 1
-        pools.starts[index], lengths[index] = stop, found * each
-
-
-@inline
-def _alike(pattern: Pattern, products: Floats, unit: int, other: int, size: int) -> bool:
-    same = True
-    for j in range(size):
-        _, first = column_of(pattern, products, unit + j)
-        _, second = column_of(pattern, products, other + j)
-        for i in range(size - j):
-            same &= first[i] == second[i]
-    return same
+            pools.information[first + own], members[unit] = information, own
+            pools.counts[first + own] += 1
+            found = max(found, own + 1)
+        pools.starts[index], pools.n_pools[index] = stop, found
 
 
 @lean_kernel
 def _sum_pools(layout: Layout, pools: Pools, members: Ints) -> None:
     whole = layout.pattern
-    for index in range(len(pools.starts)):
-        unit, rest = (
-            layout.bounds[index],
-            Pattern(whole.starts, whole.rows, whole.starts[pools.starts[index]]),
-        )
-        while unit < pools.starts[index]:
-            size = layout.sizes[layout.levels[unit]]
-            for i in range(size):
-                for j in range(size):
-                    rows, left = below(whole, pools.products, unit, size, i)
-                    _, right = below(whole, pools.products, unit, size, j)
-                    sums = pools.sums[
-                        _sums(layout, pools, index, (members[unit] * size + i) * size + j)
-                    ]
-                    subtract_outer(rest, sums, rows, left, right)
-            unit += size
+    for index, start in enumerate(pools.starts):
+        rest = Pattern(whole.starts, whole.rows, whole.starts[start])
+        first, sums = _of_set(layout, pools, index)
+        for unit in range(first, start):
+            rows, column = column_of(whole, pools.products, unit)
+            subtract_outer(rest, sums[members[unit]], rows[1:], column[1:], column[1:])
 
 
 @inline
-def _sums(layout: Layout, pools: Pools, index: int, number: int) -> slice:
-    """Where one of a data set's matrices of sums lies."""
-    starts = layout.pattern.starts
-    length = starts[layout.bounds[index + 1]] - starts[pools.starts[index]]
-    first = pools.places[index] + number * length
-    return slice(first, first + length)
+def _of_set(layout: Layout, pools: Pools, index: int) -> tuple[int, Floats]:
+    """A data set's first column, and its sums: (pools, entries)."""
+    sums, count = pools.sums[pools.places[index] : pools.places[index + 1]], pools.n_pools[index]
+    return layout.bounds[index], sums.reshape(count, len(sums) // max(count, 1))
 
 
 @routine
-def add_pools(layout: Layout, pools: Pools, index: int, space: Space) -> Lanes:
+def add_pools(layout: Layout, pools: Pools, block: Block, space: Space) -> Lanes:
     """Fill the matrix with the pools integrated out, and return their part of log det V."""
-    matrix, posterior = as_lanes(space.matrix), as_lanes(space.small)[POSTERIOR]
-    starts, log_determinant = layout.pattern.starts, splat(0.0)
-    products = pools.products[starts[pools.starts[index]] : starts[layout.bounds[index + 1]]]
-    for entry in range(len(products)):
-        matrix[entry] = splat(products[entry])
-    for own in range(MOST_POOLS):
-        unit, count = pools.units[index, own], pools.counts[index, own]
-        if not count:
-            break
-        size = layout.sizes[layout.levels[unit]]
-        log_determinant += count * log(
-            absorb_unit(layout, layout.pattern, pools.products, unit, space)
-        )
-        for i in range(size):
-            for j in range(size):
-                weight, sums = (
-                    posterior[i, j],
-                    pools.sums[_sums(layout, pools, index, (own * size + i) * size + j)],
-                )
-                for entry in range(len(sums)):
-                    matrix[entry] += weight * sums[entry]
+    products, log_determinant = pools.products[block.pattern.origin :], splat(0.0)
+    for entry in range(len(block.matrix)):
+        block.matrix[entry] = splat(products[entry])
+    first, sums = _of_set(layout, pools, block.data_set)
+    posteriors = as_lanes(space.vectors)[0]
+    for own in range(len(sums)):
+        effect = layout.firsts[layout.levels[first]]
+        variance = as_lanes(space.at.effects)[effect, effect]
+        determinant = 1.0 + variance * pools.information[first + own]
+        log_determinant += pools.counts[first + own] * log(determinant)
+        posteriors[own] = variance / determinant
+    add_times(sums.T, posteriors, block.matrix)
     return log_determinant
 
 
 @routine
-def pull_pools(layout: Layout, pools: Pools, index: int, space: Space, gradient: LaneArray) -> None:
-    """`add_pools` run backwards, which adds to the gradient by G."""
-    matrix, squares = as_lanes(space.matrix), as_lanes(space.small)[SQUARES]
-    for own in range(MOST_POOLS):
-        unit, count = pools.units[index, own], pools.counts[index, own]
-        if not count:
-            break
-        size = layout.sizes[layout.levels[unit]]
-        absorb_unit(layout, layout.pattern, pools.products, unit, space)
-        for i in range(size):
-            for j in range(size):
-                sums = pools.sums[_sums(layout, pools, index, (own * size + i) * size + j)]
-                squares[i, j] = -dot(matrix, sums, len(sums))
-        for i in range(size):
-            for j in range(i):
-                squares[i, j] = squares[j, i] = 0.5 * (squares[i, j] + squares[j, i])
-        add_slopes(layout, unit, count, space, gradient)
+def pull_pools(layout: Layout, pools: Pools, block: Block, space: Space) -> None:
+    """`add_pools` run backwards, which adds to the gradient by g."""
+    first, sums = _of_set(layout, pools, block.data_set)
+    by_posterior = as_lanes(space.vectors)[0, : len(sums)]
+    clear(by_posterior)
+    add_times(sums, block.matrix, by_posterior)
+    for own in range(len(sums)):
+        effect, information = layout.firsts[layout.levels[first]], pools.information[first + own]
+        kept = 1.0 / (1.0 + as_lanes(space.at.effects)[effect, effect] * information)
+        slope = kept * (pools.counts[first + own] * information + kept * by_posterior[own])
+        as_lanes(space.gradient.effects)[effect, effect] += slope
+
+
+@inline
+def add_times(matrix: Floats, vector: LaneArray, out: LaneArray) -> None:
+    """Add a matrix of floats times a vector of lanes. Four sums at a time stay in registers."""
+    for first in range(0, len(matrix), 4):
+        sums = local(splat(0.0), 4)
+        for column in range(matrix.shape[1]):
+            for row in range(4):
+                own = unsigned(min(first + row, len(matrix) - 1))
+                sums[row] += matrix[own, column] * vector[column]
+        for row in range(4):
+            if first + row < len(matrix):
+                out[unsigned(first + row)] += sums[row]

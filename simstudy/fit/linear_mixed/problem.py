@@ -36,9 +36,12 @@ class Level(NamedTuple):
 
 
 class Problem:
-    """All its columns are times the root of the weights, so that these appear nowhere else."""
+    """All its columns are times the root of the weights, so that these appear nowhere else.
 
-    def __init__(self, design: Design, spec: ModelSpec) -> None:
+    If it is `chained`, S spans two successive occasions, which imply all the others.
+    """
+
+    def __init__(self, design: Design, spec: ModelSpec, chained: bool = False) -> None:
         self.design, self.spec, self.restricted = design, spec, spec.method == "reml"
         self.n_rows = design.bounds[1:] - design.bounds[:-1]
         self.n_fixed = len(design.location.names)
@@ -47,8 +50,8 @@ class Problem:
         self.effects = Effects(design.random, design.bounds, root_weights)
         self._place_effects()
         self._standardize(root_weights)
-        structure = spec.residual_structure
-        occasions = len(design.occasions.labels) if design.occasions else 1
+        structure, self.chained = spec.residual_structure, chained
+        occasions = 2 if chained else len(design.occasions.labels) if design.occasions else 1
         # As a stated structure, iid keeps its variance among the points, where it can reach 0.
         self.residual = form_of(structure, occasions, not spec.residual or structure != "iid")
         self.open_ended = self.residual.structure.open_ended and structure != "iid"

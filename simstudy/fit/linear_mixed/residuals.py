@@ -9,37 +9,31 @@ beyond it. An anchor equal to the entries gives the model itself.
 
 from typing import NamedTuple
 
+from simstudy.fit.linear_mixed.elimination import Block, Space, clear
 from simstudy.fit.linear_mixed.layout import Layout
-from simstudy.fit.linear_mixed.subjects import Group, Subjects, group_of, span_of
+from simstudy.fit.linear_mixed.pools import add_times
+from simstudy.fit.linear_mixed.subjects import Subjects, span_of
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline, routine
 from simstudy.numeric.lanes import LaneArray, Lanes, as_lanes, splat
 from simstudy.numeric.linalg import cholesky, dot, invert_lower
-from simstudy.numeric.sparse_cholesky import Pattern, column_of, place, unsigned
+from simstudy.numeric.sparse_cholesky import column_of, place, unsigned
 
-# The square matrices: the rows w; V^-1, or going back 2 C K C'; the derivative by V.
-ROOT, WEIGHTS, SLOPES = range(3)
 # The vectors: each row's standard deviation, its relative change beyond the anchor, and two more.
 SD, SHIFT, PRODUCT, PULL = range(4)
-
-
-class Entries(NamedTuple):
-    """G, S and t in lanes."""
-
-    effects: Floats
-    residual: Floats
-    scale: Floats
 
 
 class Desk(NamedTuple):
     """Room for one subject of n rows that meet c columns."""
 
-    at: Entries
-    anchor: Entries
-    # In lanes: (3, n, n) and (4, n).
-    squares: Floats
+    # In lanes: the rows w (n, n), and the vectors (4, n).
+    root: Floats
     vectors: Floats
+    # Lower triangles in lanes, row by row. The weights are V^-1 with half its diagonal, and going
+    # back 2 C K C'. The slopes are the derivatives by V.
+    weights: Floats
+    slopes: Floats
     # C' as floats (c, n), and where each of these columns is in the matrix.
     columns: Floats
     sources: Ints
@@ -47,191 +41,146 @@ class Desk(NamedTuple):
 
 @routine
 def add_subjects(
-    layout: Layout, pattern: Pattern, subjects: Subjects, index: int, desk: Desk, matrix: LaneArray
+    layout: Layout, subjects: Subjects, block: Block, space: Space, desk: Desk
 ) -> Lanes:
     """Fill the matrix, and return the subjects' part of log det V."""
-    root, inverse = as_lanes(desk.squares)[ROOT], as_lanes(desk.squares)[WEIGHTS]
-    end, log_determinant = layout.bounds[index + 1], splat(0.0)
-    for entry in range(pattern.starts[end] - pattern.origin):
-        matrix[entry] = splat(0.0)
-    for family in range(subjects.sets[index], subjects.sets[index + 1]):
-        rows, own = subjects.rows[_longest(subjects, family)], splat(0.0)
-        _invert_factor(subjects, rows, desk)
-        _clear(inverse, len(rows))
-        for number in range(subjects.families[family], subjects.families[family + 1]):
-            group = group_of(subjects, number)
-            for row in range(group.known, group.size):
+    root, weights, log_determinant = as_lanes(desk.root), as_lanes(desk.weights), splat(0.0)
+    clear(block.matrix)
+    for family in range(subjects.sets[block.data_set], subjects.sets[block.data_set + 1]):
+        first, stop = subjects.families[family], subjects.families[family + 1]
+        rows, own, known = subjects.rows[span_of(subjects, stop - 1, 0)], splat(0.0), 0
+        _invert_factor(subjects, rows, space, desk)
+        clear(weights[: _at(len(rows), 0)])
+        for group in range(first, stop):
+            for row in range(known, subjects.sizes[group]):
                 own -= 2.0 * log(root[row, row])
                 for i in range(row + 1):
-                    weight = root[row, i]
                     for j in range(i + 1):
-                        inverse[i, j] += weight * root[row, j]
-            log_determinant += group.n_subjects * own
-            _add_group(layout, pattern, subjects, group, end - layout.m, desk, matrix)
+                        weights[_at(i, j)] += root[row, i] * root[row, j] * (1.0 if j < i else 0.5)
+            log_determinant += subjects.counts[group] * own
+            _add_group(layout, subjects, group, block, desk)
+            known = subjects.sizes[group]
     return log_determinant
 
 
 @inline
-def _add_group(
-    layout: Layout,
-    pattern: Pattern,
-    subjects: Subjects,
-    group: Group,
-    corner: int,
-    desk: Desk,
-    matrix: LaneArray,
-) -> None:
-    """Add each subject's C' V^-1 C. A's columns begin at the `corner`."""
-    inverse, product = as_lanes(desk.squares)[WEIGHTS], as_lanes(desk.vectors)[PRODUCT]
-    size, pairs = group.size, layout.m * (layout.m + 1) // 2
-    if group.place >= 0:
-        (_, own), pooled = column_of(pattern, matrix, corner), subjects.pooled[group.place :]
-        for i in range(size):
-            for j in range(i + 1):
-                weight = inverse[i, j] * (0.5 if i == j else 1.0)
-                for pair in range(pairs):
-                    own[pair] += weight * pooled[pair]
-                pooled = pooled[pairs:]
+def _add_group(layout: Layout, subjects: Subjects, group: int, block: Block, desk: Desk) -> None:
+    """Add each subject's C' V^-1 C."""
+    weights, product = as_lanes(desk.weights), as_lanes(desk.vectors)[PRODUCT]
+    pooled = subjects.pooled[subjects.places[group] : subjects.places[group + 1]]
+    if len(pooled):
+        add_times(pooled.T, weights, column_of(block.pattern, block.matrix, block.corner)[1])
         return
-    _mirror(inverse, size)
-    for subject in range(group.n_subjects):
+    for subject in range(subjects.counts[group]):
         rows = subjects.rows[span_of(subjects, group, subject)]
-        for a in range(_read_columns(layout, subjects.data, rows, corner, desk)):
-            for i in range(size):
-                product[i] = dot(inverse[i], desk.columns[a], size)
+        for a in range(_read_columns(layout, subjects.data, rows, block.corner, desk)):
+            column = desk.columns[a]
+            for i in range(len(rows)):
+                product[i] = _row_times(weights, i, column, len(rows))
+                product[i] += weights[_at(i, i)] * column[i]
             for b in range(a + 1):
-                matrix[_entry(pattern, desk, a, b)] += dot(product, desk.columns[b], size)
+                block.matrix[_entry(block, desk, a, b)] += dot(product, desk.columns[b], len(rows))
 
 
 @routine
 def pull_subjects(
-    layout: Layout,
-    pattern: Pattern,
-    subjects: Subjects,
-    index: int,
-    desk: Desk,
-    matrix: LaneArray,
-    gradient: Entries,
+    layout: Layout, subjects: Subjects, block: Block, space: Space, desk: Desk
 ) -> None:
     """`add_subjects` run backwards, which adds to the gradient by the entries."""
-    squares, corner = as_lanes(desk.squares), layout.bounds[index + 1] - layout.m
-    last = subjects.sets[index + 1] - 1
-    for family in range(last, subjects.sets[index] - 1, -1):
-        rows, count = subjects.rows[_longest(subjects, family)], 0
+    last = subjects.sets[block.data_set + 1] - 1
+    for family in range(last, subjects.sets[block.data_set] - 1, -1):
+        first, stop = subjects.families[family], subjects.families[family + 1]
+        rows, count = subjects.rows[span_of(subjects, stop - 1, 0)], 0
         # The last family's factor is still on the desk.
         if family < last:
-            _invert_factor(subjects, rows, desk)
-        _clear(squares[WEIGHTS], len(rows))
-        _clear(squares[SLOPES], len(rows))
-        for number in range(subjects.families[family + 1] - 1, subjects.families[family] - 1, -1):
-            group = group_of(subjects, number)
-            _pull_group(layout, pattern, subjects, group, corner, desk, matrix)
-            _mirror(squares[WEIGHTS], group.size)
-            count += group.n_subjects
-            for row in range(group.known, group.size):
+            _invert_factor(subjects, rows, space, desk)
+        clear(as_lanes(desk.weights)[: _at(len(rows), 0)])
+        clear(as_lanes(desk.slopes)[: _at(len(rows), 0)])
+        for group in range(stop - 1, first - 1, -1):
+            _pull_group(layout, subjects, group, block, desk)
+            count += subjects.counts[group]
+            known = subjects.sizes[group - 1] if group > first else 0
+            for row in range(known, subjects.sizes[group]):
                 _pull_row(row, count, desk)
-        _mirror(squares[SLOPES], len(rows))
-        _pull_entries(subjects, rows, desk, gradient)
+        _pull_entries(subjects, rows, space, desk)
 
 
 @inline
-def _pull_group(
-    layout: Layout,
-    pattern: Pattern,
-    subjects: Subjects,
-    group: Group,
-    corner: int,
-    desk: Desk,
-    matrix: LaneArray,
-) -> None:
+def _pull_group(layout: Layout, subjects: Subjects, group: int, block: Block, desk: Desk) -> None:
     """Add each subject's 2 C K C' to the weights."""
-    spread, product = as_lanes(desk.squares)[WEIGHTS], as_lanes(desk.vectors)[PRODUCT]
-    size, pairs = group.size, layout.m * (layout.m + 1) // 2
-    if group.place >= 0:
-        (_, own), pooled = column_of(pattern, matrix, corner), subjects.pooled[group.place :]
-        for i in range(size):
-            for j in range(i + 1):
-                spread[i, j] += dot(own, pooled, pairs)
-                pooled = pooled[pairs:]
+    weights, product = as_lanes(desk.weights), as_lanes(desk.vectors)[PRODUCT]
+    pooled = subjects.pooled[subjects.places[group] : subjects.places[group + 1]]
+    if len(pooled):
+        add_times(pooled, column_of(block.pattern, block.matrix, block.corner)[1], weights)
         return
-    for subject in range(group.n_subjects):
+    for subject in range(subjects.counts[group]):
         rows = subjects.rows[span_of(subjects, group, subject)]
-        for a in range(_read_columns(layout, subjects.data, rows, corner, desk)):
+        for a in range(_read_columns(layout, subjects.data, rows, block.corner, desk)):
             for b in range(a + 1):
-                moment, column = matrix[_entry(pattern, desk, a, b)], desk.columns[b]
-                for i in range(size):
+                moment, column = block.matrix[_entry(block, desk, a, b)], desk.columns[b]
+                for i in range(len(rows)):
                     product[i] = moment * column[i] + (product[i] if b else splat(0.0))
-            column = desk.columns[a]
-            _add_both_ways(spread, product, column, size)
+            _add_both_ways(weights, product, desk.columns[a], len(rows))
 
 
 @inline
 def _pull_row(row: int, count: int, desk: Desk) -> None:
     """Add the derivative by V of count log(1 / w[row]^2) + w' C K C' w, for one row w."""
-    squares, vectors, size = as_lanes(desk.squares), as_lanes(desk.vectors), row + 1
-    root, product, pull = squares[ROOT], vectors[PRODUCT], vectors[PULL]
-    for i in range(size):
-        product[i] = dot(squares[WEIGHTS, i], root[row], size)
+    root, vectors, size = as_lanes(desk.root), as_lanes(desk.vectors), row + 1
+    product, pull = vectors[PRODUCT], vectors[PULL]
     for k in range(size):
+        product[k] = _row_times(as_lanes(desk.weights), k, root[row], size)
         share, pull[k] = -0.5 * dot(root[k], product, k + 1), splat(0.0)
         if k == row:
             share = 0.5 * (share + count)
         for i in range(k + 1):
             pull[i] += share * root[k, i]
-    _add_both_ways(squares[SLOPES], pull, root[row], size)
+    _add_both_ways(as_lanes(desk.slopes), pull, root[row], size)
 
 
 @inline
-def _add_both_ways(matrix: LaneArray, u: LaneArray, v: LaneArray, size: int) -> None:
-    """Add u v' + v u' to the lower triangle."""
+def _at(i: int, j: int) -> int:
+    """Where a triangle holds the entry j <= i."""
+    return unsigned((i * (i + 1) >> 1) + j)
+
+
+@inline
+def _row_times(triangle: LaneArray, i: int, vector: LaneArray, size: int) -> Lanes:
+    """One row of a symmetric matrix, times the vector."""
+    product = dot(triangle[_at(i, 0) :], vector, i + 1)
+    for j in range(i + 1, size):
+        product += triangle[_at(j, i)] * vector[j]
+    return product
+
+
+@inline
+def _add_both_ways(triangle: LaneArray, u: LaneArray, v: LaneArray, size: int) -> None:
+    """Add u v' + v u'."""
     for i in range(size):
         first, second = u[i], v[i]
         for j in range(i + 1):
-            matrix[i, j] += first * v[j] + second * u[j]
-
-
-@inline
-def _clear(matrix: LaneArray, size: int) -> None:
-    for i in range(size):
-        for j in range(i + 1):
-            matrix[i, j] = splat(0.0)
-
-
-@inline
-def _mirror(matrix: LaneArray, size: int) -> None:
-    for i in range(size):
-        for j in range(i):
-            matrix[j, i] = matrix[i, j]
-
-
-@inline
-def _longest(subjects: Subjects, family: int) -> slice:
-    return span_of(subjects, group_of(subjects, subjects.families[family + 1] - 1), 0)
+            triangle[_at(i, j)] += first * v[j] + second * u[j]
 
 
 @routine
-def _invert_factor(subjects: Subjects, rows: Ints, desk: Desk) -> None:
+def _invert_factor(subjects: Subjects, rows: Ints, space: Space, desk: Desk) -> None:
     """Form V for these rows, and leave the inverse of its Cholesky factor on the desk."""
-    matrix, vectors, traits = as_lanes(desk.squares)[ROOT], as_lanes(desk.vectors), subjects.traits
-    effects, residual, scale = _in_lanes(desk.at)
-    _, anchor, anchor_scale = _in_lanes(desk.anchor)
-    sd, shift, own, corner = (
-        vectors[SD],
-        vectors[SHIFT],
-        traits[1 + len(scale) :],
-        subjects.first_own,
-    )
+    matrix, vectors, own = as_lanes(desk.root), as_lanes(desk.vectors), subjects.own
+    residual, scale = as_lanes(space.at.residual), as_lanes(space.at.scale)
+    anchor, anchor_scale = as_lanes(space.anchor.residual), as_lanes(space.anchor.scale)
+    effects = as_lanes(space.at.effects)[subjects.first_own :, subjects.first_own :]
+    sd, shift = vectors[SD], vectors[SHIFT]
     for i, row in enumerate(rows):
         exponent = shift[i] = splat(0.0)
         for w in range(len(scale)):
-            exponent += 0.5 * traits[1 + w, row] * anchor_scale[w]
-            shift[i] += 0.5 * traits[1 + w, row] * (scale[w] - anchor_scale[w])
+            exponent += 0.5 * subjects.scale[w, row] * anchor_scale[w]
+            shift[i] += 0.5 * subjects.scale[w, row] * (scale[w] - anchor_scale[w])
         sd[i] = exp(exponent) if len(scale) else splat(1.0)
         for j in range(i + 1):
-            times = unsigned(traits[0, row]), unsigned(traits[0, rows[j]])
+            times = unsigned(subjects.times[row]), unsigned(subjects.times[rows[j]])
             matrix[i, j] = (residual[times] + anchor[times] * (shift[i] + shift[j])) * sd[i] * sd[j]
         for e in range(len(own)):
-            loading = dot(effects[corner + e, corner:], own[:, row], len(own))
+            loading = dot(effects[e], own[:, row], len(own))
             for j in range(i + 1):
                 matrix[i, j] += loading * own[e, rows[j]]
     cholesky(matrix, len(rows))
@@ -239,57 +188,50 @@ def _invert_factor(subjects: Subjects, rows: Ints, desk: Desk) -> None:
 
 
 @routine
-def _pull_entries(subjects: Subjects, rows: Ints, desk: Desk, gradient: Entries) -> None:
-    """From the derivative by V, on the desk, to those by the entries."""
-    slopes, sd, traits = as_lanes(desk.squares)[SLOPES], as_lanes(desk.vectors)[SD], subjects.traits
-    (effects, residual, scale), anchor = _in_lanes(gradient), as_lanes(desk.anchor.residual)
-    own, corner = traits[1 + len(scale) :], subjects.first_own
+def _pull_entries(subjects: Subjects, rows: Ints, space: Space, desk: Desk) -> None:
+    """From the derivatives by V, on the desk, to those by the entries."""
+    slopes, sd, own = as_lanes(desk.slopes), as_lanes(desk.vectors)[SD], subjects.own
+    residual, scale = as_lanes(space.gradient.residual), as_lanes(space.gradient.scale)
+    effects = as_lanes(space.gradient.effects)[subjects.first_own :, subjects.first_own :]
     for i, row in enumerate(rows):
         by_exponent = splat(0.0)
         for j in range(len(rows)):
-            times = unsigned(traits[0, row]), unsigned(traits[0, rows[j]])
-            slope = slopes[i, j] * sd[i] * sd[j]
+            times = unsigned(subjects.times[row]), unsigned(subjects.times[rows[j]])
+            slope = slopes[_at(max(i, j), min(i, j))] * sd[i] * sd[j]
             residual[times] += slope
-            by_exponent += slope * anchor[times]
+            by_exponent += slope * as_lanes(space.anchor.residual)[times]
         for w in range(len(scale)):
-            scale[w] += by_exponent * traits[1 + w, row]
+            scale[w] += by_exponent * subjects.scale[w, row]
         for e in range(len(own)):
             loading = splat(0.0)
             for j in range(len(rows)):
-                loading += slopes[i, j] * own[e, rows[j]]
+                loading += slopes[_at(max(i, j), min(i, j))] * own[e, rows[j]]
             for f in range(len(own)):
-                effects[corner + f, corner + e] += loading * own[f, row]
-
-
-@inline
-def _in_lanes(entries: Entries) -> tuple[LaneArray, LaneArray, LaneArray]:
-    return as_lanes(entries.effects), as_lanes(entries.residual), as_lanes(entries.scale)
+                effects[f, e] += loading * own[f, row]
 
 
 @routine
 def _read_columns(layout: Layout, data: Floats, rows: Ints, corner: int, desk: Desk) -> int:
     """Lay the columns that a subject's rows meet on the desk, and count them."""
-    columns, sources, m = desk.columns, desk.sources, layout.m
-    for a in range(m):
+    columns, sources, count = desk.columns, desk.sources, layout.m
+    for a in range(count):
         sources[a] = corner + a
         for i, row in enumerate(rows):
             columns[a, i] = data[a, unsigned(row)]
-    count = m
-    for level in range(len(layout.sizes)):
-        for effect in range(layout.sizes[level]):
-            values, known = data[m + layout.firsts[level] + effect], count
-            for i, row in enumerate(rows):
-                sources[count], a = layout.members[level, row] + effect, known
-                while sources[a] != sources[count]:
-                    a += 1
-                if a == count:
-                    columns[a, : len(rows)], count = 0.0, count + 1
-                columns[a, i] = values[row]
+    for own, effect in enumerate(layout.effects):
+        known = count
+        for i, row in enumerate(rows):
+            sources[count], a = layout.columns[own, row], known
+            while sources[a] != sources[count]:
+                a += 1
+            if a == count:
+                columns[a, : len(rows)], count = 0.0, count + 1
+            columns[a, i] = data[layout.m + effect, row]
     return count
 
 
 @inline
-def _entry(pattern: Pattern, desk: Desk, a: int, b: int) -> int:
+def _entry(block: Block, desk: Desk, a: int, b: int) -> int:
     """Where two of the desk's columns meet in the matrix."""
     first, second = desk.sources[a], desk.sources[b]
-    return unsigned(place(pattern, min(first, second), max(first, second)))
+    return unsigned(place(block.pattern, min(first, second), max(first, second)))

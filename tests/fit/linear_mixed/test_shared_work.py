@@ -1,0 +1,67 @@
+"""Pools, families of subjects and chains, on the data that decide whether they are used."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from simstudy.fit.linear_mixed.passes import Passes
+from simstudy.fit.linear_mixed.problem import Problem
+from simstudy.fit.result import Ending
+from tests.support.mixed_models import Twin, differences, fitted, over_time
+
+
+def panel(seed, subjects, occasions):
+    rng = np.random.default_rng(seed)
+    id_, time = np.indices((subjects, occasions)).reshape(2, -1)
+    x, y = rng.normal(size=(2, len(id_)))
+    y += rng.normal(size=subjects)[id_] + rng.normal(size=occasions)[time]
+    return pd.DataFrame({"y": y, "x": x, "w": np.exp(x / 3), "id": id_, "time": time})
+
+
+def assert_is_the_dense_maximum(spec, design, fits):
+    twin, values = Twin(spec, design), fits.estimate[0, 2:]
+    assert fits.ending[0] == Ending.CONVERGED
+    assert_allclose(fits.loglik[0], twin.solve(values)[2], atol=1e-8)
+    gradient = differences(lambda at: twin.solve(at)[2], values)
+    assert_allclose(gradient * np.sqrt(np.diag(fits.covariance[0])[2:]), 0, atol=1e-4)
+
+
+@pytest.mark.parametrize(("weights", "n_pools"), [(None, 3), ("w", 0)])
+def test_units_are_pooled_by_size_unless_all_differ(weights, n_pools):
+    keys = {"formula": "y ~ x + (1 | id) + (1 | time)", "weights": weights}
+    spec, design, fits = fitted(keys, panel(0, 140, 4).query("time <= 1 + id % 3"))
+    assert Passes(Problem(design, spec)).pools.n_pools.tolist() == [n_pools]
+    assert_is_the_dense_maximum(spec, design, fits)
+
+
+@pytest.mark.parametrize(("kept", "n_families"), [("time <= id % 4", 1), ("time != id % 4", 4)])
+def test_only_subjects_cut_short_share_a_factor(kept, n_families):
+    spec, design, fits = fitted(over_time("toep", "y ~ x"), panel(0, 60, 4).query(kept))
+    assert Passes(Problem(design, spec)).subjects.sets.tolist() == [0, n_families]
+    assert_is_the_dense_maximum(spec, design, fits)
+
+
+def test_a_chain_takes_any_lags_in_any_order_and_batch():
+    frames = [panel(seed, 40, 12 + seed).sample(frac=0.7, random_state=0) for seed in range(4)]
+    keys = over_time("ar1", "y ~ x", weights="w")
+    spec, design, alone = fitted(keys, frames[2])
+    assert_is_the_dense_maximum(spec, design, alone)
+    together = fitted(keys, frames[0].assign(y=np.nan), *frames[1:])[2]
+    for field in ("estimate", "covariance", "loglik"):
+        assert_array_equal(getattr(together, field)[2], getattr(alone, field)[0])
+
+
+def test_a_chain_of_two_is_not_identified_beside_fixed_subjects():
+    fits = fitted(over_time("ar1", "y ~ x + factor(id)"), panel(0, 8, 2))[2]
+    assert fits.ending[0] == Ending.NOT_IDENTIFIED
+
+
+def test_a_chain_that_peaks_at_a_rho_of_1_regresses_the_differences():
+    frames = [panel(seed, 5, 4) for seed in range(30)]
+    frames = [frame.assign(y=frame.groupby("id").y.cumsum()) for frame in frames]
+    fits = fitted(over_time("ar1", "y ~ x + factor(id)"), *frames)[2]
+    assert (fits.ending <= Ending.BOUNDARY).all() and (fits.ending == Ending.BOUNDARY).sum() > 5
+    for index in np.flatnonzero(fits.ending == Ending.BOUNDARY):
+        x, y = frames[index].groupby("id")[["x", "y"]].diff().dropna().to_numpy().T
+        assert_allclose(fits.estimate[index, [1, -1]], [x @ y / (x @ x), 1], atol=1e-5)
