@@ -30,7 +30,8 @@ def merge(sources: Sequence[Path], output: Path) -> Store:
 
 def _copy(source: Store, target: Catalog) -> None:
     for name, file in list(source.catalog.files.items()):
-        if name not in target.files:
+        is_wanted = any(piece.slot in source.manifest.places for piece in file.pieces)
+        if is_wanted and name not in target.files:
             write_atomically(target.folder / INCOMING / name, file.path.read_bytes())
     for path in (source.folder / limits.FOLDER).glob("[!.]*"):
         write_atomically(target.folder / limits.FOLDER / path.name, path.read_bytes())

@@ -10,9 +10,9 @@ from simstudy.errors import InputError
 from simstudy.infer.outcome import Outcome
 from simstudy.results import precision
 from simstudy.run.progress import Progress
-from simstudy.store.atomic import write_atomically, writing
+from simstudy.store.atomic import move, write_atomically, writing
 from simstudy.store.files import FILE_ROWS
-from simstudy.store.layout import ESTIMATES, KEPT_MANIFEST, MANIFEST, SET_ASIDE
+from simstudy.store.layout import ESTIMATES, KEPT_MANIFEST, KEPT_OUTPUTS, MANIFEST, OUTPUTS
 from simstudy.store.manifest import Manifest
 from simstudy.store.reader import Store
 from simstudy.store.tidy import compact, remove_abandoned_drafts, tidy
@@ -82,20 +82,29 @@ def prepare(folder: Path) -> None:
     """Make a folder ready for a run, whether it is new or holds earlier results."""
     if any(path.is_file() for path in (folder, *folder.absolute().parents)):
         raise InputError(f"output: {folder} must be a folder, but a file is there")
-    earlier = Manifest.read(folder) if (folder / MANIFEST).exists() else None
-    if earlier and (numerics := earlier.record["numerics"]) != NUMERICS:
-        # This version cannot make those results again, so keep the study by which they are read.
-        write_atomically(kept := folder / KEPT_MANIFEST.format(numerics), earlier.text)
-        warnings.warn(
-            f"{folder} holds results of another version of simstudy (numerics {numerics}; this is "
-            f"{NUMERICS}), whose numbers can differ. The two are never mixed, so every replication "
-            f"is computed anew. The earlier results stay in {folder / SET_ASIDE}, and "
-            f"simstudy.load({str(kept)!r}) opens them.",
-            stacklevel=1,
-        )
+    if (folder / MANIFEST).exists():
+        _keep_other_numerics(folder, Manifest.read(folder))
     with writing(folder):
         (folder / ESTIMATES).mkdir(parents=True, exist_ok=True)
     remove_abandoned_drafts(folder)
+
+
+def _keep_other_numerics(folder: Path, earlier: Manifest) -> None:
+    """This version cannot make those results again, so keep their outputs and their study."""
+    if (numerics := earlier.record["numerics"]) == NUMERICS:
+        return
+    kept, outputs = (folder / name.format(numerics) for name in (KEPT_MANIFEST, KEPT_OUTPUTS))
+    write_atomically(kept, earlier.text)
+    for name in OUTPUTS:
+        if (folder / name).exists() and not (outputs / name).exists():
+            move(folder / name, outputs)
+    warnings.warn(
+        f"{folder} holds results of another version of simstudy (numerics {numerics}; this is "
+        f"{NUMERICS}), whose numbers can differ. The two are never mixed, so every replication is "
+        f"computed anew. simstudy.load({str(kept)!r}) opens the earlier results, and any report "
+        f"of them is now in {outputs}.",
+        stacklevel=1,
+    )
 
 
 def manifest_of(study: Study, counts: Sequence[int] | None = None) -> Manifest:

@@ -42,3 +42,11 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
     with drafting(path) as draft:
         draft.write_bytes(content)
         draft.replace(path)
+
+
+def move(path: Path, folder: Path) -> Path:
+    """Another process may have moved it already."""
+    with writing(folder), suppress(FileNotFoundError):
+        folder.mkdir(exist_ok=True)
+        path.replace(folder / path.name)
+    return folder / path.name

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simstudy.infer.outcome import Outcome
-from simstudy.store.atomic import writing
+from simstudy.store.atomic import move, writing
 from simstudy.store.catalog import Catalog
 from simstudy.store.columns import Rows
 from simstudy.store.files import FILE_ROWS, File, Piece, write_file
@@ -78,7 +78,7 @@ class _Tidier:
         """Look at every file, from the lowest rank up, and say whether anything changed."""
         while self.catalog.damaged:
             self.damaged.append(self.catalog.damaged.pop())
-            _move(self.damaged[-1], self.catalog.folder / DAMAGED)
+            move(self.damaged[-1], self.catalog.folder / DAMAGED)
         # The replications of the files so far, which later files need not keep.
         self.seen: dict[Slot, list[range]] = defaultdict(list)
         # What the study wants and no file holds, by key and then by slot.
@@ -165,7 +165,7 @@ class _Tidier:
 
     def _put(self, file: File, place: str) -> None:
         if file.place != place:
-            file.path = _move(file.path, self.catalog.folder / place)
+            file.path = move(file.path, self.catalog.folder / place)
 
 
 def _write(catalog: Catalog, parts: list[Part], read: Callable[[Part], Outcome]) -> list[File]:
@@ -183,13 +183,6 @@ def _write(catalog: Catalog, parts: list[Part], read: Callable[[Part], Outcome])
         written.append(write_file(catalog.folder / INCOMING, rows, generation))
         catalog.add(written[-1])
     return written
-
-
-def _move(path: Path, folder: Path) -> Path:
-    with writing(folder), suppress(FileNotFoundError):
-        folder.mkdir(exist_ok=True)
-        path.replace(folder / path.name)
-    return folder / path.name
 
 
 def _remove(catalog: Catalog, file: File) -> None:

@@ -55,7 +55,8 @@ def test_commands_leave_its_numbers_as_they_are(folder, tmp_path, capsys, comman
 
 
 def test_a_run_by_other_numerics_says_why_and_the_earlier_results_still_open(run, folder):
-    before = simstudy.load(folder)
+    main(["report", str(folder)])
+    before, page = simstudy.load(folder), (folder / "report.html").read_bytes()
     expected = before.summary, before.estimates, before.fits
     assert "`simstudy run` would set them aside" in repr(before)
     with pytest.warns(UserWarning) as caught:
@@ -70,6 +71,9 @@ def test_a_run_by_other_numerics_says_why_and_the_earlier_results_still_open(run
         assert earlier.complete
         found = earlier.summary, earlier.estimates, earlier.fits
         assert all(map(pd.DataFrame.equals, found, expected))
+    assert not (folder.parent / "old" / "set-aside").exists()
+    assert (folder / "report-numerics-1" / "report.html").read_bytes() == page
+    assert pd.read_parquet(folder / "report-numerics-1" / "summary.parquet").equals(expected[0])
     direct = pd.read_parquet(STORED / "results" / "estimates")
     assert pd.read_parquet(folder / "set-aside").equals(direct)
     with warnings.catch_warnings(action="error"):
