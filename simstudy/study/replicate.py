@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Enough rows that Python's share of a batch is small, and few enough to stay in the cache.
-BATCH_ROWS = 200_000
+BATCH_ROWS = 400_000
 # A model with many terms, or with posterior draws, takes fewer: its arrays hold about this many.
-BATCH_NUMBERS = 1_100_000
+BATCH_NUMBERS = 2_200_000
 DRAWS_KEPT = 8_000
 
 

@@ -54,9 +54,7 @@ class OwnModel:
 
         table = to_frame(replace(batch, bounds=batch.bounds[[0, -1]]), 0, filter(None, [self.spec]))
         for start, stop in pairwise(batch.bounds.tolist()):
-            frame = table.iloc[start:stop].copy()
-            frame.index = range(stop - start)
-            yield frame
+            yield table.iloc[start:stop].reset_index(drop=True)
 
     def find_terms(self, frames: Iterable[Any], known: Sequence[str], alpha: float) -> list[str]:
         """The terms that it gives on sample data, in the spelling of `known` where they have one.
@@ -153,8 +151,9 @@ def _read_table(result: Any, takes_alpha: bool) -> _Fit:
         raise TypeError(
             f"expected a DataFrame with a row for each term, not {type(table).__name__}"
         )
-    table = table.set_index("term") if "term" in table.columns.tolist() else table
-    columns, terms = table.columns.tolist(), table.index.tolist()
+    if "term" in (columns := table.columns.tolist()):
+        table = table.set_index(columns.pop(columns.index("term")))
+    terms = table.index.tolist()
     for column in columns:
         if column not in MEASURES:
             raise unknown("column", column, ("term", *MEASURES))

@@ -76,10 +76,11 @@ class Generated:
         from simstudy.model.frames import to_batch
 
         example, sample = sample_frames(self.data)[0], self.data.sample(models)
+        kinds = _kinds(example)
         for index, frame in enumerate(self.frames):
             if frame is None:
                 self.faults[index] = self.notes[index]
-            elif _kinds(frame) != _kinds(example):
+            elif _kinds(frame) != kinds:
                 self.faults[index] = "the generator gave other columns than at first"
         usable = [example if i in self.faults else frame for i, frame in enumerate(self.frames)]
         batch = to_batch(usable, *models).with_pattern(lambda: sample)
