@@ -19,6 +19,7 @@ from simstudy.report.figure import Figure, evenly
 from simstudy.report.markup import aligned, one_line
 from simstudy.report.words import counted
 from simstudy.run.cluster import parse_cluster
+from simstudy.run.progress import Progress
 from simstudy.run.tasks.work import rows_stored, weight
 from simstudy.run.workers.local import allowed_cores
 from simstudy.study.condition.scalars import as_text
@@ -133,7 +134,8 @@ def plan_study(study: Study) -> Plan:
     ordered = {k: sorted(v, key=lambda x: math.inf if x is None else x) for k, v in truths.items()}
     count = math.ceil(0.25 / study.precision**2) if study.precision else study.replications
     disk = ROW_BYTES * count * sum(rows_stored(cell, cell.keys) for cell in study.cells)
-    seconds = _core_seconds(study, count)
+    with threadpool_limits(1), Progress().compiling():
+        seconds = _core_seconds(study, count)
     return Plan(study, pd.DataFrame(rows), ordered, _figure(study), count, seconds, disk)
 
 
@@ -191,8 +193,7 @@ def _core_seconds(study: Study, count: int) -> float:
     for places in np.array_split(range(len(ordered)), min(MOST_TRIED, len(ordered))):
         # Not the middle one, which could share a level of some factor in every block.
         tried, load = ordered[rng.choice(places)], sum(weight(ordered[at]) for at in places)
-        with threadpool_limits(1):
-            seconds += _time(study, tried, count) * load / weight(tried)
+        seconds += _time(study, tried, count) * load / weight(tried)
     return seconds * count
 
 

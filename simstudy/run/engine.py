@@ -1,9 +1,10 @@
-"""Computing what a folder lacks. An engine keeps its workers and timings from call to call."""
+"""Computing what a folder lacks: in this process while there is little to do, then on a pool."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from functools import cached_property
 from itertools import zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simstudy.errors import SimstudyError
 from simstudy.results import precision
@@ -14,28 +15,40 @@ from simstudy.run.round import Round
 from simstudy.run.tasks.backlog import Backlog, Paces
 from simstudy.run.tasks.task import Job
 from simstudy.run.tasks.work import Share, everything, missing
-from simstudy.run.workers.dispatch import Workers
+from simstudy.run.workers.local import LocalPool, allowed_cores
+from simstudy.run.workers.process import Process, can_fork
 from simstudy.store.catalog import Catalog
 from simstudy.store.reader import Store
+from simstudy.study.condition.references import has_own_methods
 from simstudy.study.spec import Study
 
+if TYPE_CHECKING:
+    from simstudy.run.workers.remote import RemotePool
+
 MOST_ROUNDS = 5
+# Seconds of work that repay new processes, forked ones, and those that are up.
+WORTH_SPAWNING, WORTH_FORKING, WORTH_SHARING = 2.5, 0.4, 0.1
 
 
 class Engine(AbstractContextManager):
-    """With `shards` above 1, that many engines work on the folder at once."""
+    """It keeps its pool and its timings from call to call. So many `shards` share the folder."""
 
     def __init__(
         self, cluster: Cluster, progress: Progress, client: Any = None, shards: int = 1
     ) -> None:
-        self.progress, self.shards = progress, shards
+        self.cluster, self.progress, self.client, self.shards = cluster, progress, client, shards
+        self.is_local = cluster.name == "local" and client is None
         self.computed = 0
-        self._workers = Workers(cluster, progress, client)
         self._paces = Paces()
         self._catalog: Catalog | None = None
+        self._pool: LocalPool | RemotePool | None = None
 
     def __exit__(self, *_: object) -> None:
-        self._workers.close()
+        self._close_pool()
+
+    @cached_property
+    def cores(self) -> int:
+        return self.cluster.workers or allowed_cores()
 
     def open(self, study: Study, counts: Sequence[int] | None = None) -> Output:
         """Make the output folder this study's, with `counts` replications in its cells."""
@@ -57,11 +70,9 @@ class Engine(AbstractContextManager):
 
     def complete(self, output: Output, share: Share, limit_jobs: Sequence[Job]) -> None:
         """Compute a share of the study, to its count or its precision, and the given limits."""
-        if output.study.precision is None:
-            self._compute(output, share, limit_jobs)
-        else:
+        if output.study.precision:
             self._reach_precision(output, list(share))
-            self._compute(output, {}, limit_jobs)
+        self._compute(output, {} if output.study.precision else share, limit_jobs)
 
     def _reach_precision(self, output: Output, cells: list[int]) -> None:
         counts: dict[int, int] = {}
@@ -92,11 +103,41 @@ class Engine(AbstractContextManager):
     def _run(self, round_: Round) -> None:
         """However the round ends, what was finished is saved."""
         try:
-            self._workers.drive(round_)
+            self._drive(round_)
         except BaseException:
-            self._workers.close()
+            self._close_pool()
             with suppress(SimstudyError):
                 round_.output.claim()
             raise
         finally:
             round_.save_limits()
+
+    def _drive(self, round_: Round) -> None:
+        # Users' own methods may use libraries that hang in a forked process.
+        fork = can_fork() and not has_own_methods(round_.study.condition)
+        worth = WORTH_SHARING if self._pool else WORTH_FORKING if fork else WORTH_SPAWNING
+        with ExitStack() as helpers, self.progress.compiling(lambda: self._help(round_, helpers)):
+            while self.is_local and (round_.seconds_left() < worth or self.cores == 1):
+                if not (job := round_.take(1)):
+                    return
+                round_.finished(job, job())
+            # Workers that we start find the kernels cached, and do not all compile them at once.
+            if self.client is None and self.cluster.name != "existing":
+                round_.rehearsal()()
+        if self.is_local:
+            self._pool = self._pool or LocalPool(self.cores, fork=fork)
+        elif not self._pool:
+            from simstudy.run.workers.remote import connect
+
+            self._pool = connect(self.cluster, round_.study.output, self.progress, self.client)
+        self._pool.drive(round_)
+
+    def _help(self, round_: Round, helpers: ExitStack) -> None:
+        """A second compiler works from the last model towards ours, and fills the cache."""
+        if self.is_local and self.cores > 1 and len(round_.study.cells[0].models) > 1:
+            helpers.enter_context(closing(Process())).send(round_.rehearsal(backwards=True))
+
+    def _close_pool(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.close()

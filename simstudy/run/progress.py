@@ -3,9 +3,12 @@
 import shutil
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import Any
+
+from numba.core import event
 
 # Plain lines come this far apart at first, and further as the run grows long.
 LINE_SECONDS, MOST_LINE_SECONDS = 5.0, 300.0
@@ -21,6 +24,7 @@ class Progress:
         self._seconds_left = 0.0
         self._state = ""
         self._bar: Any = None
+        self._has_compiled = False
         self._began = self._last_line = time.monotonic()
 
     def say(self, message: str) -> None:
@@ -50,6 +54,17 @@ class Progress:
                 self._bar.close()
             self._bar, self.total = None, 0
 
+    def compiling(self, then: Callable[[], None] = lambda: None) -> AbstractContextManager:
+        """Inside this, the first kernel that is not in the cache is announced, and calls `then`."""
+
+        def announce() -> None:
+            if not self._has_compiled:
+                self._has_compiled = True
+                self.say("Compiling for this machine. It is done once, and can take a minute.")
+                then()
+
+        return event.install_listener("numba:compile", _CompileListener(announce))
+
     def advance(self, count: int, seconds_left: float) -> None:
         first = self._seconds_left < 1 <= seconds_left
         self.done, self._seconds_left = self.done + count, seconds_left
@@ -78,6 +93,18 @@ class Progress:
             self._state,
         ]
         return ", ".join(filter(None, parts))
+
+
+@dataclass(eq=False)
+class _CompileListener(event.Listener):
+    action: Callable[[], None]
+
+    def on_start(self, compiling: event.Event) -> None:
+        if compiling.data["dispatcher"].__module__.startswith("simstudy."):
+            self.action()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
 
 
 def duration(seconds: float) -> str:

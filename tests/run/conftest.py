@@ -1,8 +1,8 @@
 import pytest
 
 import simstudy
+from simstudy.run import engine
 from simstudy.run.tasks import task
-from simstudy.run.workers import dispatch
 from tests.support.runs import CONDITION, Site
 
 
@@ -26,7 +26,7 @@ def fitted(monkeypatch):
         return replicate(cell, names, seed, alpha, span)
 
     monkeypatch.setattr(task, "replicate", recording)
-    monkeypatch.setattr(dispatch, "allowed_cores", lambda: 1)
+    monkeypatch.setattr(engine, "allowed_cores", lambda: 1)
     return calls
 
 

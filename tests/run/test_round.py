@@ -3,6 +3,7 @@
 import pytest
 
 from simstudy.errors import SimstudyError
+from simstudy.run import engine
 from simstudy.run.cluster import Cluster
 from simstudy.run.engine import Engine
 from simstudy.run.progress import Progress
@@ -10,7 +11,6 @@ from simstudy.run.round import Round
 from simstudy.run.tasks.backlog import Backlog, Paces
 from simstudy.run.tasks.task import Task
 from simstudy.run.tasks.work import everything, missing
-from simstudy.run.workers import dispatch
 from simstudy.study.load import load_study
 from simstudy.summarize import large_draws, limits
 from tests.support.runs import CONDITION, assert_same_results
@@ -49,6 +49,6 @@ def test_workers_that_keep_dying_end_the_run(source):
 @pytest.mark.slow
 def test_a_pool_gives_the_results_and_limits_of_one_process(run, monkeypatch):
     for name in ("WORTH_FORKING", "WORTH_SPAWNING"):
-        monkeypatch.setattr(dispatch, name, 0)
+        monkeypatch.setattr(engine, name, 0)
     folders = [run(f"on{n}", limits=True, cluster={"workers": n}).folder for n in (1, 2)]
     assert_same_results(*folders)

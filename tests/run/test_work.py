@@ -1,7 +1,9 @@
 import io
 import re
 from collections import Counter
+from types import FunctionType
 
+import numba
 import pytest
 
 from simstudy.errors import InputError
@@ -74,3 +76,13 @@ def test_progress_is_a_bar_only_on_a_terminal(monkeypatch, terminal):
         progress.advance(500, 75)
     assert re.search(r"25%.* 500 of 2,000 replications.*about 1:15 left", stream.getvalue())
     assert ("\r" in stream.getvalue()) == terminal
+
+
+def test_only_the_first_compile_of_our_own_is_announced(capsys):
+    calls, progress = [], Progress()
+    with progress.compiling(lambda: calls.append(module)):
+        for module in ("theirs", "simstudy.first", "simstudy.second"):
+            function = FunctionType((lambda: 1).__code__, {"__name__": module})
+            numba.njit(function)()
+    assert calls == ["simstudy.first"]
+    assert capsys.readouterr().err.count("Compiling for this machine") == 1

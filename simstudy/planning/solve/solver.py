@@ -76,7 +76,7 @@ def find_answers(
     others = {name: levels for name, levels in study.factors.items() if name != question.vary}
     curves = [Curve(study, question, levels) for levels in combinations(others)]
     progress, engine = Progress(quiet=quiet), Engine(cluster, Progress(quiet=True), client)
-    with stoppable(progress, how_to_resume), engine:
+    with stoppable(progress, how_to_resume), progress.compiling(), engine:
         solver = _Solver(study, question, engine, progress)
         solver.search(curves)
         answers = {curve: first_answer(curve) for curve in curves}

@@ -1,1 +1,1 @@
-"""Where jobs run. `dispatch` chooses this process, a `local` pool or a `remote` one."""
+"""The pools on which jobs run: `local` processes, or `remote` workers, which may be `queued`."""
