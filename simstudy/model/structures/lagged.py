@@ -1,47 +1,131 @@
-"""What the structures share whose correlation depends on the lag alone."""
+"""The structures whose correlation depends on the lag alone."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
+from simstudy.model.parameters import Kind
+from simstudy.model.structures.spherical import SphericalForm
 from simstudy.model.structures.structure import (
-    SMALLEST_START_VARIANCE,
     Form,
+    Name,
     Structure,
+    after_one,
     lags,
-    start_angle,
+    start_rho,
+    start_variances,
 )
-from simstudy.numeric.arrays import Bools, Floats
+from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.blocks import unit_rows
 from simstudy.numeric.complex_step import slopes
 
 
 class Lagged(Structure):
     @abstractmethod
-    def pairs(self, size: int) -> list[Bools]:
-        """For each of the pattern's values, the pairs of levels that have it as correlation."""
-
-    @abstractmethod
     def by_lag(self, sines: Floats, size: int) -> Floats:
-        """Valid correlations at lags 0, 1, 2 and so on, from any numbers between -1 and 1."""
+        """Valid correlations at lags 1, 2 and so on, from any numbers between -1 and 1."""
 
-    def first_sine(self, rho: Floats, size: int) -> Floats:
-        """The first of `by_lag`'s sines, where the correlation at lag 1 is rho."""
-        return rho
-
-    def pattern_values(self, matrix: Floats) -> Floats:
-        sd = np.sqrt(matrix.diagonal(0, -2, -1))
-        products, pairs = sd[..., :, None] * sd[..., None, :], self.pairs(sd.shape[-1])
-        found = np.empty((*sd.shape[:-1], len(pairs)), matrix.dtype)
-        # Pool over the pairs, as some of the variances may be 0.
-        for index, pool in enumerate(pairs):
-            found[..., index] = (matrix * pool).sum((-2, -1)) / (products * pool).sum((-2, -1))
-        return found
+    def pattern_values(self, matrix: Floats) -> list[Floats]:
+        """Each is pooled over its pairs, as some of the variances may be 0."""
+        sd, places = np.sqrt(matrix.diagonal(0, -2, -1)), self.places(matrix.shape[-1])
+        both = np.stack([matrix, sd[..., :, None] * sd[..., None, :]])
+        pools = [(both * (places == 1 + i)).sum((-2, -1)) for i in range(places.max())]
+        return [(covariance / product)[..., None] for covariance, product in pools]
 
     def residual_form(self, order: int) -> Form:
-        return LaggedForm(self, order)
+        return _LaggedForm(self, order)
 
 
-class LaggedForm(Form):
+class Independent(Lagged):
+    """No correlation: `iid` and `vc`."""
+
+    pattern = "none"
+
+    def pattern_names(self, whole: str, levels: Sequence[str]) -> list[Name]:
+        return []
+
+    def places(self, size: int) -> Ints:
+        return 0 * lags(size)
+
+    def correlations(self, values: Floats, size: int) -> Floats:
+        return np.eye(size)
+
+    def by_lag(self, sines: Floats, size: int) -> Floats:
+        return np.zeros((*sines.shape[:-1], size - 1))
+
+    def random_form(self, order: int) -> Form:
+        return SphericalForm(self, order, "s")
+
+
+class Exchangeable(Lagged):
+    """One correlation for all pairs, from -1 / (levels - 1) to 1: `cs` and `csh`."""
+
+    pattern, least_levels = "exchangeable", 2
+
+    def by_lag(self, sines: Floats, size: int) -> Floats:
+        return ((size * sines + size - 2) / (2 * (size - 1))).repeat(size - 1, -1)
+
+    def random_form(self, order: int) -> Form:
+        return SphericalForm(self, order, "ss")
+
+
+class Autoregressive(Lagged):
+    """A correlation of rho to the power of the lag: `ar1` and `arh1`."""
+
+    pattern, ordered, least_levels = "ar1", True, 2
+
+    def places(self, size: int) -> Ints:
+        return np.where(lags(size) == 1, 1, 0)
+
+    def correlations(self, values: Floats, size: int) -> Floats:
+        return values[..., -1:, None] ** lags(size)
+
+    def by_lag(self, sines: Floats, size: int) -> Floats:
+        return sines.repeat(size - 1, -1).cumprod(-1)
+
+    def random_form(self, order: int) -> Form:
+        return _Innovations(self, order, "sa")
+
+
+class Toeplitz(Lagged):
+    """A correlation for each lag: `toep`."""
+
+    pattern, ordered, open_ended = "toeplitz", True, False
+
+    def pattern_names(self, whole: str, levels: Sequence[str]) -> list[Name]:
+        return [("rho", Kind.CORRELATION, (f"{whole}[{lag}]",)) for lag in range(1, len(levels))]
+
+    def places(self, size: int) -> Ints:
+        return lags(size)
+
+    def by_lag(self, sines: Floats, size: int) -> Floats:
+        """The sines are partial autocorrelations, and this is Durbin and Levinson's recursion."""
+        found, weights, unexplained = sines.copy(), sines[..., :0], np.ones(1)
+        for lag in range(size - 1):
+            partial = sines[..., lag : lag + 1]
+            predicted = (weights[..., ::-1] * found[..., :lag]).sum(-1, keepdims=True)
+            found[..., lag : lag + 1] = predicted + partial * unexplained
+            weights = np.concatenate([weights - partial * weights[..., ::-1], partial], -1)
+            unexplained = unexplained * (1 - partial**2)
+        return found
+
+
+class _Innovations(Form):
+    """For random effects: a standard deviation, and the angle whose sine is rho."""
+
+    def factor(self, points: Floats) -> Floats:
+        sd, angle = points[..., :1, None], points[..., 1:, None]
+        powers = (np.sin(angle[..., 0]) ** np.arange(self.order))[..., lags(self.order)]
+        innovations = np.where(np.arange(self.order) == 0, 1, np.cos(angle))
+        return sd * powers * innovations * np.tri(self.order)
+
+    def near(self, matrices: Floats) -> Floats:
+        variance = start_variances(matrices)[:, 0]
+        return np.stack([np.sqrt(variance), np.arcsin(start_rho(matrices[:, 0, 1] / variance))], -1)
+
+
+class _LaggedForm(Form):
     """Roots of the variances, then the angles of `by_lag`'s sines.
 
     A common variance is left at 1, as the fitter profiles it out.
@@ -50,48 +134,45 @@ class LaggedForm(Form):
     structure: Lagged
 
     def __init__(self, structure: Lagged, order: int) -> None:
-        self.n_variances, n_angles = order * structure.heterogeneous, len(structure.pairs(order))
-        super().__init__(structure, order, "s" * self.n_variances + "a" * n_angles)
-        self.lags = lags(order)
-        self.lag_order = np.argsort(self.lags, None, kind="stable")
-        self.lag_starts = np.searchsorted(self.lags.ravel()[self.lag_order], np.arange(order))
+        self.n_roots, n_angles = order * structure.heterogeneous, structure.places(order).max()
+        super().__init__(structure, order, "s" * self.n_roots + "a" * n_angles)
         # A standard deviation is a square where its sign would change its correlations'.
-        self.power = 2 if n_angles else 1
+        self.lags, self.power = lags(order), 2 if n_angles else 1
 
     def matrix(self, points: Floats) -> Floats:
         if not self.size:
             return np.eye(self.order)
-        sd = self._sd(points)
-        correlations = self._by_lag(points[..., self.n_variances :])[..., self.lags]
-        return correlations * sd[..., :, None] * sd[..., None, :]
+        sd, by_lag = self._sd(points), self._by_lag(points[..., self.n_roots :])
+        return by_lag[..., self.lags] * sd[..., :, None] * sd[..., None, :]
 
     def pull_back(self, points: Floats, gradient: Floats) -> Floats:
-        roots, angles = np.split(points, [self.n_variances], -1)
-        sd = self._sd(points)
+        (roots, angles), sd = np.split(points, [self.n_roots], -1), self._sd(points)
         weighted = gradient * sd[..., None, :]
         by_sd = 2 * (weighted * self._by_lag(angles)[..., self.lags]).sum(-1)
-        by_root = by_sd[..., : self.n_variances] * self.power * roots ** (self.power - 1)
+        by_root = by_sd[..., : self.n_roots] * self.power * roots ** (self.power - 1)
         by_pair = (weighted * sd[..., :, None]).reshape(*sd.shape[:-1], self.order**2)
-        by_lag = np.add.reduceat(by_pair.take(self.lag_order, -1), self.lag_starts, -1)
+        order, firsts = unit_rows(self.lags.ravel())
+        by_lag = np.add.reduceat(by_pair.take(order, -1), firsts[:-1], -1)
         by_angle = (slopes(self._by_lag, angles) * by_lag).sum(-1)
         return np.concatenate([by_root, np.moveaxis(by_angle, 0, -1)], -1)
 
     def near(self, matrices: Floats) -> Floats:
-        variances = np.maximum(matrices.diagonal(0, 1, 2), SMALLEST_START_VARIANCE)
-        points = np.zeros((len(matrices), self.size))
-        points[:, : self.n_variances] = variances[:, : self.n_variances] ** (0.5 / self.power)
+        variances, points = start_variances(matrices), np.zeros((len(matrices), self.size))
+        points[:, : self.n_roots] = variances[:, : self.n_roots] ** (0.5 / self.power)
         if "a" in self.kinds:
             raised = np.where(self.lags == 0, variances[:, None], matrices)
-            sine = self.structure.first_sine(
-                self.structure.pattern_values(raised)[:, 0], self.order
+            # The correlation at lag 1 is linear in the first sine, and is 1 where that is.
+            rho, middle = (
+                self.structure.pattern_values(raised)[0],
+                self._by_lag(0 * points[:, self.n_roots :]),
             )
-            points[:, self.n_variances] = start_angle(sine)
+            points[:, self.n_roots] = np.arcsin(start_rho(1 - (1 - rho[:, 0]) / (1 - middle[:, 1])))
         return points
 
     def _sd(self, points: Floats) -> Floats:
-        if self.n_variances:
+        if self.n_roots:
             return points[..., : self.order] ** self.power
         return np.ones((*points.shape[:-1], self.order))
 
     def _by_lag(self, angles: Floats) -> Floats:
-        return self.structure.by_lag(np.sin(angles), self.order)
+        return after_one(self.structure.by_lag(np.sin(angles), self.order))

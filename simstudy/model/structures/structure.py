@@ -17,8 +17,7 @@ from simstudy.numeric.complex_step import slopes
 
 RESIDUAL = "residual"
 # At 0, a correlation that enters only through its square would look unidentified.
-USUAL_RHO = 0.3
-LARGEST_START_RHO, SMALLEST_START_VARIANCE = 0.9, 0.01
+USUAL_RHO, LARGEST_START_RHO, SMALLEST_START_VARIANCE = 0.3, 0.9, 0.01
 
 # A parameter's head, its kind, and what stands in its brackets.
 Name = tuple[str, Kind, tuple[str, ...]]
@@ -26,9 +25,14 @@ Name = tuple[str, Kind, tuple[str, ...]]
 
 @dataclass(frozen=True)
 class Structure(ABC):
-    """Its values are one variance, or one for each level, and then those of its pattern."""
+    """Its values are one variance, or one for each level, and then those of its pattern.
+
+    Unless a subclass says otherwise, the pattern is one correlation for all pairs.
+    """
 
     heterogeneous: bool
+    # Whether adding a random intercept to it gives the same structure again.
+    holds_intercept: bool = False
     # Structures that differ only in `heterogeneous` share a pattern of correlations.
     pattern: ClassVar[str]
     # Whether the order of the levels matters.
@@ -41,10 +45,6 @@ class Structure(ABC):
         """Whether its parameters are the same for any number of levels."""
         return not self.heterogeneous
 
-    def holds(self, other: "Structure") -> bool:
-        """Whether it can give all the correlations that another can."""
-        return other.pattern in (self.pattern, "none")
-
     def parameters(self, group: str, whole: str, levels: Sequence[str]) -> list[Parameter]:
         """`whole` is what the levels are called together; `group` may be `residual`."""
         owners = levels if self.heterogeneous else [whole]
@@ -55,10 +55,20 @@ class Structure(ABC):
             for head, kind, effects in variances + self.pattern_names(whole, levels)
         ]
 
+    def pattern_names(self, whole: str, levels: Sequence[str]) -> list[Name]:
+        return [("rho", Kind.CORRELATION, (whole,))]
+
+    def places(self, size: int) -> Ints:
+        """Which of the pattern's values, counted from 1, is each two levels' correlation."""
+        return np.minimum(lags(size), 1)
+
     def split(self, values: Floats, size: int) -> tuple[Floats, Floats]:
         """The variance of each level, and the pattern's values."""
         count = size if self.heterogeneous else 1
         return values[..., :count] * np.ones(size), values[..., count:]
+
+    def correlations(self, values: Floats, size: int) -> Floats:
+        return after_one(self.split(values, size)[1])[..., self.places(size)]
 
     def matrix(self, values: Floats, size: int) -> Floats:
         """The covariance (..., size, size) of these values (..., parameters)."""
@@ -67,19 +77,13 @@ class Structure(ABC):
 
     def values(self, matrix: Floats) -> Floats:
         """The reverse of `matrix`. A correlation with no variance to rest on is NaN."""
-        variances = matrix.diagonal(0, -2, -1)
-        kept = variances if self.heterogeneous else variances[..., :1]
-        return np.concatenate([kept, self.pattern_values(matrix)], -1)
+        variances = matrix.diagonal(0, -2, -1)[..., : None if self.heterogeneous else 1]
+        if matrix.shape[-1] == 1:
+            return variances
+        return np.concatenate([variances, *self.pattern_values(matrix)], -1)
 
     @abstractmethod
-    def pattern_names(self, whole: str, levels: Sequence[str]) -> list[Name]: ...
-
-    @abstractmethod
-    def pattern_values(self, matrix: Floats) -> Floats: ...
-
-    @abstractmethod
-    def correlations(self, values: Floats, size: int) -> Floats:
-        """The correlation matrix of these values."""
+    def pattern_values(self, matrix: Floats) -> list[Floats]: ...
 
     @abstractmethod
     def residual_form(self, order: int) -> "Form":
@@ -140,5 +144,9 @@ def after_one(values: Floats) -> Floats:
     return np.concatenate([np.ones((*values.shape[:-1], 1), values.dtype), values], -1)
 
 
-def start_angle(sine: Floats) -> Floats:
-    return np.arcsin(np.clip(sine, -LARGEST_START_RHO, LARGEST_START_RHO))
+def start_variances(matrices: Floats) -> Floats:
+    return np.maximum(matrices.diagonal(0, 1, 2), SMALLEST_START_VARIANCE)
+
+
+def start_rho(rho: Floats) -> Floats:
+    return np.clip(rho, -LARGEST_START_RHO, LARGEST_START_RHO)

@@ -1,20 +1,18 @@
 """Any covariance matrix: `un`. Its correlations are those of levels 12, 13, ..., 23, ..."""
 
 from collections.abc import Sequence
-from functools import cache
 from itertools import combinations
 
 import numpy as np
 
 from simstudy.model.parameters import Kind
 from simstudy.model.structures.structure import (
-    LARGEST_START_RHO,
-    SMALLEST_START_VARIANCE,
     USUAL_RHO,
     Form,
     Name,
     Structure,
-    after_one,
+    start_rho,
+    start_variances,
 )
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.linalg import semidefinite_factors
@@ -23,31 +21,21 @@ from simstudy.numeric.linalg import semidefinite_factors
 class Unstructured(Structure):
     pattern = "free"
 
-    def holds(self, other: Structure) -> bool:
-        return True
-
     def pattern_names(self, whole: str, levels: Sequence[str]) -> list[Name]:
         return [("cor", Kind.CORRELATION, pair) for pair in combinations(levels, 2)]
 
-    def correlations(self, values: Floats, size: int) -> Floats:
-        own, places = self.split(values, size)[1], np.zeros((size, size), np.int64)
-        places[_pairs(size)] = np.arange(1, own.shape[-1] + 1)
-        return after_one(own)[..., places + places.T]
+    def places(self, size: int) -> Ints:
+        places = np.tri(size, k=-1, dtype=np.int64).T
+        places *= places.cumsum().reshape(size, size)
+        return places + places.T
 
-    def pattern_values(self, matrix: Floats) -> Floats:
-        rows, columns = _pairs(matrix.shape[-1])
-        if not len(rows):
-            return matrix[..., 0, :0]
+    def pattern_values(self, matrix: Floats) -> list[Floats]:
         sd = np.sqrt(matrix.diagonal(0, -2, -1))
-        return matrix[..., rows, columns] / (sd[..., rows] * sd[..., columns])
+        rows = range(sd.shape[-1] - 1)
+        return [matrix[..., i, i + 1 :] / (sd[..., i, None] * sd[..., i + 1 :]) for i in rows]
 
     def residual_form(self, order: int) -> Form:
         return CholeskyForm(self, order)
-
-
-@cache
-def _pairs(size: int) -> tuple[Ints, ...]:
-    return np.triu_indices(size, 1)
 
 
 class CholeskyForm(Form):
@@ -68,10 +56,8 @@ class CholeskyForm(Form):
     def near(self, matrices: Floats) -> Floats:
         if self.order == 1:
             return np.sqrt(np.maximum(matrices[:, 0], 0))
-        sd = np.sqrt(np.maximum(matrices.diagonal(0, 1, 2), SMALLEST_START_VARIANCE))
-        correlations = matrices / (sd[:, :, None] * sd[:, None, :])
-        correlations = np.clip(correlations, -LARGEST_START_RHO, LARGEST_START_RHO)
-        identity = np.eye(self.order)
+        sd, identity = np.sqrt(start_variances(matrices)), np.eye(self.order)
+        correlations = start_rho(matrices / (sd[:, :, None] * sd[:, None, :]))
         factor = semidefinite_factors(np.where(identity, 1.0, correlations))
         factor += identity * (factor == 0) * USUAL_RHO
         factor *= (sd / np.sqrt((factor**2).sum(-1)))[:, :, None]
