@@ -20,6 +20,7 @@ FIRST_PASSES, FAR_START = 12, 30.0
 # A grouping factor has few units below this many for each parameter that rests on them.
 UNITS_EACH, SUBJECTS_AN_OCCASION, MANY_UNITS = 5, 3, 50
 SCATTERED_STARTS, FAINT_START, WIDEST_START, WIDEST_SWING = 5, 0.05, 8.0, 1.5
+FEW_OCCASIONS, LOW_ROOT = 12, 0.1
 
 
 def moment_start(problem: Problem, engine: Engine, sets: Ints) -> tuple[Floats, Bools]:
@@ -114,14 +115,16 @@ def _less_one_rank(problem: Problem, sets: Ints, ended: Floats) -> Floats:
 def _other_starts(problem: Problem, sets: Ints, ended: Floats) -> Floats:
     """(sets, starts, size): where the search ended, three plain choices, and scattered points."""
     reduced, usual = _less_one_rank(problem, sets, ended), problem.usual(sets)
+    size, roots = usual.shape[1], problem.has("s")
+    random = np.arange(size) < problem.effects.size
     # Each parameter is taken low and high in a different order of starts.
-    count = min(usual.shape[1] + 1, SCATTERED_STARTS)
-    phases = np.outer(np.arange(1, count + 1), np.sqrt(np.arange(usual.shape[1]) + 0.5))
-    swings = np.sin(2 * np.pi * phases)
-    spread = np.where(np.arange(usual.shape[1]) < problem.effects.size, WIDEST_START, 1.5)
-    roots = problem.has("s")
-    scattered = np.where(
-        roots, usual[:, None] * spread**swings, usual[:, None] + WIDEST_SWING * swings
-    )
-    faint = usual * np.where(np.arange(usual.shape[1]) < problem.effects.size, FAINT_START, 1)
-    return np.concatenate([np.stack([ended, reduced, usual, faint], 1), scattered], 1)
+    turns = np.arange(1, min(size + 1, SCATTERED_STARTS) + 1)
+    swings = np.sin(2 * np.pi * np.outer(turns, np.sqrt(np.arange(size) + 0.5)))
+    spread = usual[:, None] * np.where(random, WIDEST_START, WIDEST_SWING) ** swings
+    scattered = np.where(roots, spread, usual[:, None] + WIDEST_SWING * swings)
+    starts = [np.stack([ended, reduced, usual, usual * np.where(random, FAINT_START, 1)], 1), scattered]
+    if problem.levels and "a" in problem.residual.kinds and problem.residual.order <= FEW_OCCASIONS:
+        # Any one occasion may have no variance of its own, and so show the random effects alone.
+        lowered = np.where(np.eye(size)[roots & ~random], LOW_ROOT, 1.0)
+        starts.append(usual[:, None] * lowered)
+    return np.concatenate(starts, 1)
