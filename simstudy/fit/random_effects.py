@@ -8,6 +8,7 @@ import numpy as np
 from simstudy.fit.basis import orthonormal
 from simstudy.model.design import RandomTerm
 from simstudy.model.structures import Form, form_of
+from simstudy.model.structures.structure import of_kind
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
 
@@ -24,7 +25,7 @@ def nearest_edges(points: Floats, kinds: str) -> Floats:
     """`kinds` has a form's letter for each column. A free parameter's edge is 0."""
     if "a" not in kinds:
         return np.zeros_like(points)
-    return np.where([kind == "a" for kind in kinds], (points // np.pi + 0.5) * np.pi, 0.0)
+    return np.where(of_kind(kinds, "a"), (points // np.pi + 0.5) * np.pi, 0.0)
 
 
 def snap(
@@ -37,7 +38,7 @@ def snap(
     edges = nearest_edges(points, kinds)
     distance = np.abs(points - edges)
     loss = np.abs(hessian.diagonal(0, 1, 2)) * distance**2
-    bounded = np.array([kind != "f" for kind in kinds], np.bool_)
+    bounded = of_kind(kinds, "sa")
     reached = (distance < EDGE_DISTANCE) & (loss < np.where(bounded, tolerance, EDGE_LOSS))
     return np.where(reached, edges, points), (reached & bounded).any(1)
 
@@ -47,21 +48,19 @@ def exact_limits(correlations: Floats) -> Floats:
     return np.where(np.abs(correlations) > 1 - 1e-13, np.sign(correlations), correlations)
 
 
+@np.errstate(invalid="ignore", divide="ignore")
 def named_matrices(form: Form, values: Floats, whole: bool = True) -> Floats:
     """The matrices of named values (rows, parameters), NaN where those are impossible.
 
     The correlation of an effect with no variance may be NaN. Unless `whole`, only the first two
     levels are judged.
     """
-    with np.errstate(invalid="ignore", divide="ignore"):
-        missing = np.isnan(values) & (values == 0).any(1, keepdims=True)
-        matrices = form.structure.matrix(np.where(missing, 0.0, values), form.order)
-        if form.order > 1:
-            judged = matrices if whole else matrices[:, :2, :2]
-            raised = np.diagonal(judged, axis1=1, axis2=2)[:, None] * ROUNDING + 1e-300
-            matrices[np.isnan(inverses(judged + raised * np.eye(judged.shape[1]))[:, 0, 0])] = (
-                np.nan
-            )
+    missing = np.isnan(values) & (values == 0).any(1, keepdims=True)
+    matrices = form.structure.matrix(np.where(missing, 0.0, values), form.order)
+    if form.order > 1:
+        judged = matrices if whole else matrices[:, :2, :2]
+        raised = (judged * ROUNDING + 1e-300) * np.eye(judged.shape[1])
+        matrices[np.isnan(inverses(judged + raised)[:, 0, 0])] = np.nan
     return matrices
 
 
@@ -81,12 +80,8 @@ class Effects:
         self.spans = spans([form.size for form in self.forms])
         # For each term: its standardised columns, and B (sets, q, q), where B' u are its effects
         # on those columns if u are the user's.
-        self.columns: list[Floats] = []
-        self.bases: list[Floats] = []
-        for term in terms:
-            columns, basis = _standardize(term, bounds, root_weights)
-            self.columns.append(columns)
-            self.bases.append(basis)
+        standard = [_standardize(term, bounds, root_weights) for term in terms]
+        self.columns, self.bases = [own for own, _ in standard], [basis for _, basis in standard]
         self.inverse_bases = [1 / b if b.shape[1] == 1 else lower_inverses(b) for b in self.bases]
 
     def usual(self) -> Floats:
@@ -103,14 +98,14 @@ class Effects:
         matrices = [factor @ factor.mT for factor in self.factors(points)]
         return np.concatenate([points[..., :0], *self.values(slice(None), matrices)], -1)
 
+    @np.errstate(invalid="ignore", divide="ignore")
     def values(self, sets: Ints | slice, matrices: Sequence[Floats]) -> list[Floats]:
         """Each term's named values, from its standardised covariance (..., sets, q, q)."""
         found = []
         for form, inverse, matrix in zip(self.forms, self.inverse_bases, matrices, strict=True):
             back = inverse[sets]
-            with np.errstate(invalid="ignore", divide="ignore"):
-                own = matrix * back**2 if form.order == 1 else back.mT @ matrix @ back
-                found.append(form.structure.values(own))
+            own = matrix * back**2 if form.order == 1 else back.mT @ matrix @ back
+            found.append(form.structure.values(own))
         return found
 
     def matrices_from(self, sets: Ints, values: Floats) -> list[Floats]:

@@ -58,6 +58,10 @@ def check_model(spec: ModelSpec, design: Design) -> None:
         from simstudy.fit.generalized import nodes_of
 
         nodes_of(design, spec)
+    elif design.occasions and spec.method != "mcmc":
+        from simstudy.fit.linear_mixed import check_identified
+
+        check_identified(design, spec)
     if spec.priors:
         from simstudy.fit.mcmc.priors import stated_priors
 

@@ -1,5 +1,5 @@
 """Linear mixed models, and regression with structured residuals, by ML or REML."""
 
-from simstudy.fit.linear_mixed.fitter import fit
+from simstudy.fit.linear_mixed.fitter import check_identified, fit
 
-__all__ = ["fit"]
+__all__ = ["check_identified", "fit"]

@@ -9,20 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from simstudy.fit.linear_mixed.columns import Columns
+from simstudy.numeric import lanes
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_of_row, bounds_of
 from simstudy.numeric.jit import Fixed, inline, lean_kernel
-from simstudy.numeric.lanes import (
-    WIDTH,
-    LaneArray,
-    Lanes,
-    aligned_zeros,
-    any_lane,
-    as_lanes,
-    load,
-    local,
-    splat,
-)
+from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, as_lanes, local, splat
 from simstudy.numeric.linalg import dot
 from simstudy.numeric.transposed import DEPTH, load_across
 
@@ -50,14 +41,13 @@ def gather(problem: "Problem") -> Cells:
         # `_fill` carries only A' Z over to the orthonormal columns.
         standard, identity = columns.standard(bounds), np.tile(np.eye(m), (len(bounds) - 1, 1, 1))
         columns = Columns(standard[:-1], standard[-1], identity)
-    values = aligned_zeros(layers[-1], (q + m) * q + (m * (m + 1) // 2 + s if s else 0), WIDTH)
+    size = (q + m) * q + (m * (m + 1) // 2 + s if s else 0)
+    values = lanes.aligned_zeros(layers[-1], size, WIDTH)
     if s and len(starts):
         own = np.where(stops > starts, scale.take(starts, 1, mode="clip"), 0.0)
         values[:, -s:] = own.reshape(s, -1, WIDTH).swapaxes(0, 1)
     cells = Cells(blocks, layers, values, problem.n_rows)
-    _fill(
-        columns, problem.effect_columns, starts.astype(float), stops.astype(float), cells, Fixed(q)
-    )
+    _fill(columns, problem.effect_columns, np.array([starts, stops], float), cells, Fixed(q))
     return cells
 
 
@@ -97,20 +87,22 @@ def _find_ends(codes: Ints, bounds: Ints, blocks: Ints, ends: Ints) -> None:
         for spare in range(max(len(own) - WIDTH, 0), len(own)):
             own[spare] = stop
         # No branch here depends on the data, as units of unequal size would defeat prediction.
-        for row in range(start, stop):
-            own[np.uint64(codes[np.uint64(row)])] = row + 1
+        for step in range(start, stop, DEPTH):
+            for ahead in range(DEPTH):
+                row = min(step + ahead, stop - 1)
+                own[np.uint64(codes[np.uint64(row)])] = row + 1
 
 
 @lean_kernel
-def _fill(columns: Columns, z: Floats, starts: Floats, stops: Floats, cells: Cells, q: int) -> None:
-    """Each lane walks down the rows of its own cell."""
+def _fill(columns: Columns, z: Floats, spans: Floats, cells: Cells, q: int) -> None:
+    """Each lane walks down the rows of its own cell, whose start and stop are in `spans`."""
     m = len(columns.predictors) + 1
     for index in range(len(cells.n_rows)):
         first, last = cells.layers[cells.blocks[index]], cells.layers[cells.blocks[index + 1]]
         for layer in range(first, last):
             out = as_lanes(cells.values)[layer]
-            rows, stop = load(starts, layer * WIDTH), load(stops, layer * WIDTH)
-            while any_lane(rows < stop):
+            rows, stop = lanes.load(spans[0], layer * WIDTH), lanes.load(spans[1], layer * WIDTH)
+            while lanes.any_lane(rows < stop):
                 _add_rows(columns, z, rows, stop, out, q)
                 rows += DEPTH
             for a in range(m - 1, -1, -1):
@@ -121,15 +113,9 @@ def _fill(columns: Columns, z: Floats, starts: Floats, stops: Floats, cells: Cel
 
 
 @inline
-def _add_rows(
-    columns: Columns, z: Floats, rows: Lanes, stop: Lanes, out: LaneArray, q: int
-) -> None:
-    x, y, m = columns.predictors, columns.outcome, len(columns.predictors) + 1
-    effects, own, other = (
-        local(splat(0.0), q, DEPTH),
-        local(splat(0.0), DEPTH),
-        local(splat(0.0), DEPTH),
-    )
+def _add_rows(of: Columns, z: Floats, rows: Lanes, stop: Lanes, out: LaneArray, q: int) -> None:
+    x, y, m, zero = of.predictors, of.outcome, len(of.predictors) + 1, splat(0.0)
+    effects, own, other = local(zero, q, DEPTH), local(zero, DEPTH), local(zero, DEPTH)
     for i in range(q):
         load_across(z[i], rows, stop, effects[i])
         for j in range(i + 1):

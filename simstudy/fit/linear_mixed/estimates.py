@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.fit.linear_mixed.engine import Engine, Scoring
-from simstudy.fit.linear_mixed.location import Location, solve_location
+from simstudy.fit.linear_mixed.location import solve_location
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.random_effects import exact_limits, snap
 from simstudy.fit.result import Ending, Sensitivity
@@ -32,57 +32,41 @@ class Estimates(NamedTuple):
 
 
 def read_estimates(problem: Problem, engine: Engine, sets: Ints, optimum: Optimum) -> Estimates:
+    """Sensitivity is to the working parameters, then the log dispersion less its profiled value."""
     points, boundary = snap(optimum.point, optimum.hessian, problem.kinds)
-    location = solve_location(
-        engine.products(sets), problem.basis[sets], problem.dispersion_df[sets]
-    )
-    sensitivity = _sensitivity(problem, sets, optimum, location)
-    # A complex step along each working parameter, then the log dispersion, and then none.
-    count, size = sensitivity.derivatives.shape[1], points.shape[1]
+    given = engine.products(sets), problem.basis[sets], problem.dispersion_df[sets]
+    location, covariances, dispersions = solve_location(*given)
+    own, log_dispersion = _parameter_covariance(problem, sets, optimum), dispersions[:, -1]
+    # A complex step along each of those, and then none.
+    count, size, fixed = own.shape[1], points.shape[1], problem.n_fixed
     moves = 1j * COMPLEX_STEP * np.eye(count + 1, size + 1)[:, None]
     moves[count] = 0
-    shifts = (location.log_dispersion[:, :-1] * moves[..., :-1]).sum(-1) + moves[..., -1]
+    shifts = (dispersions[:, :-1] * moves[..., :-1]).sum(-1) + moves[..., -1]
     entries = problem.entries(sets, points + moves[..., :-1])
-    moved = problem.values(sets, entries, location.log_dispersion[:, -1] + shifts)
-    values, spread = moved[-1].real, _delta(moved[:-1], sensitivity.parameter_covariance)
-    if boundary.any():
-        at = np.flatnonzero(boundary)
+    moved = problem.values(sets, entries, log_dispersion + shifts)
+    values, spread = moved[-1].real, _delta(moved[:-1], own)
+    if len(at := np.flatnonzero(boundary)):
         scoring = engine.scoring(sets[at], optimum.point[at])
-        free = _free_variances(
-            problem, sets[at], scoring, entries[-1, at].real, location.log_dispersion[at, -1]
-        )
+        free = _free_variances(problem, sets[at], scoring, entries[-1, at], log_dispersion[at])
         values[at], spread[at] = _on_boundary(problem, values[at], spread[at], free)
-    fixed, size = problem.n_fixed, problem.n_fixed + values.shape[1]
-    covariance = np.zeros((len(sets), size, size))
-    covariance[:, :fixed, :fixed], covariance[:, fixed:, fixed:] = (
-        location.covariance[:, -1],
-        spread,
-    )
+    estimate = np.concatenate([location, values], 1)
+    covariance = np.zeros((*estimate.shape, estimate.shape[1]))
+    covariance[:, :fixed, :fixed], covariance[:, fixed:, fixed:] = covariances[:, -1], spread
     ending = np.where(boundary, Ending.BOUNDARY, Ending.CONVERGED)
-    ending[np.isnan(sensitivity.parameter_covariance[:, 0, 0])] = Ending.NOT_IDENTIFIED
+    ending[np.isnan(own[:, 0, 0])] = Ending.NOT_IDENTIFIED
     ending[~optimum.converged] = Ending.ITERATION_LIMIT
-    estimate = np.concatenate([location.estimate, values], 1)
     loglik = optimum.value - _constant(problem, sets) / 2
-    return Estimates(
-        estimate, covariance, loglik, ending, sensitivity, points, location.log_dispersion[:, -1]
-    )
+    sensitivity = Sensitivity(covariances[:, -1], covariances[:, :count], own)
+    return Estimates(estimate, covariance, loglik, ending, sensitivity, points, log_dispersion)
 
 
-def _sensitivity(problem: Problem, sets: Ints, optimum: Optimum, location: Location) -> Sensitivity:
-    """By the working parameters, and then the log dispersion less its profiled value."""
+def _parameter_covariance(problem: Problem, sets: Ints, optimum: Optimum) -> Floats:
     size = optimum.point.shape[1]
     ridge = (RIDGE / (1 + (optimum.point * ~problem.has("a")) ** 2) ** 2)[:, None] * np.eye(size)
-    covariance, slopes = (
-        inverses(ridge - optimum.hessian),
-        location.covariance[:, : size + problem.profiled],
-    )
-    if problem.profiled:
-        inner, covariance = covariance, np.zeros((len(sets), size + 1, size + 1))
-        covariance[:, :size, :size], covariance[:, size, size] = (
-            inner,
-            2 / problem.residual_df[sets],
-        )
-    return Sensitivity(location.covariance[:, -1], slopes, covariance)
+    covariance = np.zeros((len(sets), size + problem.profiled, size + problem.profiled))
+    covariance[:, -1, -1] = 2 / problem.residual_df[sets]
+    covariance[:, :size, :size] = inverses(ridge - optimum.hessian)
+    return covariance
 
 
 def _delta(moved: Floats, covariance: Floats) -> Floats:
@@ -96,7 +80,7 @@ def _free_variances(
 ) -> Floats:
     """The values' variances by the expected information, as if there were no boundary."""
     size = len(scoring.directions)
-    moved = np.repeat(entries[None].astype(complex), size + problem.profiled, 0)
+    moved = np.repeat(entries[None], size + problem.profiled, 0)
     moved.imag[:size] = COMPLEX_STEP * scoring.directions
     shifts = 1j * COMPLEX_STEP * (np.arange(len(moved)) == size)[:, None]
     values = problem.values(sets, moved, log_dispersion + shifts)

@@ -16,7 +16,9 @@ from simstudy.fit.result import Ending, Fits, Sensitivity
 from simstudy.fit.subsets import some_sets
 from simstudy.model.design import Design, Occasions
 from simstudy.model.grouping import positions
+from simstudy.model.keys import refusal
 from simstudy.model.spec import ModelSpec, Residual
+from simstudy.model.structures import STRUCTURES
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_of_row, block_sums
 
@@ -42,6 +44,22 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
         likelihood=partial(MixedLikelihood, problem, engine),
         predict_effects=partial(marginal.predict_effects, problem, fits.estimate),
     )
+
+
+def check_identified(design: Design, spec: ModelSpec) -> None:
+    """Refuse a random intercept that no data could tell from the residual structure."""
+    name, at = spec.residual_structure, design.occasions
+    varying = design.weights is not None or (design.scale and design.scale.names != ("Intercept",))
+    if at is None or varying or not STRUCTURES[name].holds_intercept:
+        return
+    for term in design.random:
+        own = term.group.name == at.subject.name and term.structure == "un"
+        if own and "Intercept" in term.effects.names:
+            raise refusal(
+                "residual",
+                f"the {name} structure already holds a random intercept of {at.subject.name}, "
+                "so the two cannot both be estimated: drop one, or choose ar1",
+            )
 
 
 def _blank(problem: Problem) -> Fits:

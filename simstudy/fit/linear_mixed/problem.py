@@ -20,6 +20,7 @@ from simstudy.fit.result import Ending
 from simstudy.model.design import Design, Grouping
 from simstudy.model.spec import ModelSpec
 from simstudy.model.structures import form_of
+from simstudy.model.structures.structure import of_kind
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.blocks import block_sums
 from simstudy.numeric.linalg import lower_inverses
@@ -85,13 +86,9 @@ class Problem:
         self.columns, self.basis = standardize(predictors, outcome, design.bounds)
         self.pivots = self.basis.diagonal(0, 1, 2)
         self.sd = self.pivots[:, -1] + (self.pivots[:, -1] == 0)
-        ordered = sorted(
-            zip(self.places, self.effects.columns, strict=True), key=lambda x: x[0].start
-        )
-        parts = [columns for _, columns in ordered] or [predictors[:0]]
-        self.effect_columns = np.ascontiguousarray(
-            parts[0] if len(parts) == 1 else np.vstack(parts)
-        )
+        order = sorted(range(len(self.places)), key=lambda term: self.places[term].start)
+        parts = [self.effects.columns[term] for term in order] or [predictors[:0]]
+        self.effect_columns = np.ascontiguousarray(np.vstack(parts) if order[1:] else parts[0])
 
     @cached_property
     def data(self) -> Floats:
@@ -121,7 +118,7 @@ class Problem:
 
     def has(self, kind: str) -> Bools:
         """Which working parameters are of this kind."""
-        return np.array([own == kind for own in self.kinds], np.bool_)
+        return of_kind(self.kinds, kind)
 
     def faults(self) -> Ints:
         """Why a data set cannot be fitted, or `CONVERGED` if it can."""

@@ -13,20 +13,11 @@ from simstudy.fit.linear_mixed import moments
 from simstudy.fit.linear_mixed.absorb import absorb
 from simstudy.fit.linear_mixed.cells import Cells, combine
 from simstudy.fit.linear_mixed.moments import Sizes
+from simstudy.numeric import lanes
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline, lean_kernel, routine
-from simstudy.numeric.lanes import (
-    WIDTH,
-    LaneArray,
-    Lanes,
-    aligned_zeros,
-    any_lane,
-    as_lanes,
-    local,
-    splat,
-    total,
-)
+from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, as_lanes, local, splat, total
 from simstudy.numeric.linalg import cholesky, invert_lower
 from simstudy.numeric.optimizer import Derivatives
 
@@ -58,9 +49,9 @@ class Record(NamedTuple):
 def make_work(sizes: Sizes, m: int) -> Work:
     q, entries = sizes.effects, m * (m + 1) // 2
     return Work(
-        aligned_zeros(((q + m) * q + entries) * sizes.weights, WIDTH),
-        aligned_zeros(m, (2 + 2 * sizes.scale) * q, WIDTH),
-        aligned_zeros(entries, sizes.lines, WIDTH),
+        lanes.aligned_zeros(((q + m) * q + entries) * sizes.weights, WIDTH),
+        lanes.aligned_zeros(m, (2 + 2 * sizes.scale) * q, WIDTH),
+        lanes.aligned_zeros(entries, sizes.lines, WIDTH),
         np.empty((m, m)),
         np.empty((m, m, sizes.weights)),
     )
@@ -88,18 +79,16 @@ def fill_profile(
     m = len(work.inverse)
     for row in range(len(sets)):
         index, point, products = sets[row], points[row], record.products[sets[row]]
-        deviance, pivots = _sum_products(sizes, cells, index, point, work, products[0]), 1.0
-        rows, last = float(cells.n_rows[index]), cholesky(products[0], m)
+        deviance = _sum_products(sizes, cells, index, point, work, products[0])
+        cholesky(products[0], m)
+        rows, shares = float(cells.n_rows[index]), local(0.0, 3, sizes.moments)
+        df, x_part = (rows - m + 1, DETERMINANTS) if restricted else (rows, UNUSED)
         for a in range(m):
-            pivots *= products[0, a, a] if restricted and a < m - 1 else 1.0
-            if not 1 / LARGEST_PRODUCT < pivots < LARGEST_PRODUCT:
-                deviance, pivots = deviance + 2 * math.log(pivots), 1.0
+            deviance += 2 * math.log(products[0, a, a]) * (df if a == m - 1 else restricted)
             for b in range(a + 1):
                 work.inverse[a, b] = products[0, a, b]
+        out.value[row] = -0.5 * deviance
         invert_lower(work.inverse, m)
-        df, shares = rows - restricted * (m - 1), local(0.0, 3, sizes.moments)
-        out.value[row] = -0.5 * deviance - math.log(pivots) - df * math.log(last)
-        x_part = DETERMINANTS if restricted else UNUSED
         _sum_moments(sizes, cells, index, point, work, x_part, shares)
         _take_entries(sizes, point, work, x_part, shares, products[1:])
         found = record.score[index], out.gradient[row], out.hessian[row]
@@ -120,7 +109,7 @@ def _sum_products(
     for block in range(cells.blocks[index], cells.blocks[index + 1]):
         sums = as_lanes(work.sums) if sizes.scale > 0 else as_lanes(cells.values)[np.uint64(block)]
         product *= _absorb_block(sizes, 1, cells, block, point, sums, m, absorbed)
-        if any_lane(product > LARGEST_PRODUCT):
+        if lanes.any_lane(product > LARGEST_PRODUCT):
             logs, product = logs + log(product), splat(1.0)
         entry = 0
         for a in range(m):

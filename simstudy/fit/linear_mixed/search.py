@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from simstudy.fit.linear_mixed.engine import Engine, Scoring
+from simstudy.fit.linear_mixed.engine import Engine
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.random_effects import EDGE_DISTANCE
 from simstudy.model.structures.unstructured import CholeskyForm
@@ -15,7 +15,7 @@ from simstudy.numeric.optimizer import Optimum, maximize
 TOLERANCE = 1e-10
 # Where the random effects dwarf the residuals, M is a small difference of large sums.
 NOISE = 1e-6
-SMALLEST_SHARE, LARGEST_SCALE_STEP = 0.01, 1.0
+SMALLEST_SHARE, LARGEST_SCALE_STEP, UNEQUAL_SLOPE = 0.01, 1.0, 0.3
 FIRST_PASSES, FAR_START = 12, 30.0
 # A grouping factor has few units below this many for each parameter that rests on them.
 UNITS_EACH, SUBJECTS_AN_OCCASION, MANY_UNITS = 5, 3, 50
@@ -30,10 +30,12 @@ def moment_start(problem: Problem, engine: Engine, sets: Ints) -> tuple[Floats, 
     """
     usual = problem.usual(sets)
     structure = problem.residual.structure
-    if problem.levels and structure.heterogeneous and structure.pattern == "exchangeable":
+    if problem.levels and (structure.holds_intercept or structure.pattern == "exchangeable"):
         # Only unequal variances tell this correlation from a random intercept.
-        roots = problem.has("s") & (np.arange(usual.shape[1]) >= problem.effects.size)
-        usual[:, roots] *= 1 + np.sin(np.arange(1, roots.sum() + 1)) / 2
+        usual[:, problem.spans[-1]] += UNEQUAL_SLOPE
+        if not structure.holds_intercept:
+            roots = problem.has("s") & (np.arange(usual.shape[1]) >= problem.effects.size)
+            usual[:, roots] *= 1 + np.sin(np.arange(1, roots.sum() + 1)) / 2
     scoring = engine.scoring(sets, usual)
     covariance, size = inverses(scoring.information), usual.shape[1]
     steps = (covariance[:, :, :size] * scoring.score[:, None]).sum(-1)
@@ -42,15 +44,10 @@ def moment_start(problem: Problem, engine: Engine, sets: Ints) -> tuple[Floats, 
     slopes = problem.spans[-1]
     steps[:, slopes] = np.clip(steps[:, slopes], -LARGEST_SCALE_STEP, LARGEST_SCALE_STEP)
     moved = problem.entries(sets, usual) + (steps.T[:, :, None] * scoring.directions).sum(0)
-    return problem.near(moved), _identified(problem, engine, sets, scoring, covariance)
-
-
-def _identified(
-    problem: Problem, engine: Engine, sets: Ints, scoring: Scoring, covariance: Floats
-) -> Bools:
-    """Whether each parameter has information of its own, beyond rounding error."""
-    scale = np.diagonal(scoring.information, axis1=1, axis2=2) + problem.n_rows[sets, None]
-    return np.all(covariance.diagonal(0, 1, 2) * scale * engine.precision < 1, axis=1)
+    # Each parameter must have information of its own, beyond rounding error.
+    scale = scoring.information.diagonal(0, 1, 2) + problem.n_rows[sets, None]
+    identified = (covariance.diagonal(0, 1, 2) * scale * engine.precision < 1).all(1)
+    return problem.near(moved), identified
 
 
 def search(problem: Problem, engine: Engine, sets: Ints, start: Floats) -> Optimum:
@@ -105,10 +102,8 @@ def _less_one_rank(problem: Problem, sets: Ints, ended: Floats) -> Floats:
     for form, span, matrix in zip(problem.effects.forms, problem.spans, matrices, strict=False):
         if isinstance(form, CholeskyForm) and form.order > 1:
             values, vectors = np.linalg.eigh(matrix)
-            factor = semidefinite_factors(
-                vectors[..., 1:] * values[:, None, 1:] @ vectors[..., 1:].mT
-            )
-            reduced[:, span] = factor[:, form.rows, form.columns]
+            rest = vectors[..., 1:] * values[:, None, 1:] @ vectors[..., 1:].mT
+            reduced[:, span] = semidefinite_factors(rest)[:, form.rows, form.columns]
     return reduced
 
 
@@ -122,9 +117,9 @@ def _other_starts(problem: Problem, sets: Ints, ended: Floats) -> Floats:
     swings = np.sin(2 * np.pi * np.outer(turns, np.sqrt(np.arange(size) + 0.5)))
     spread = usual[:, None] * np.where(random, WIDEST_START, WIDEST_SWING) ** swings
     scattered = np.where(roots, spread, usual[:, None] + WIDEST_SWING * swings)
-    starts = [np.stack([ended, reduced, usual, usual * np.where(random, FAINT_START, 1)], 1), scattered]
+    faint = usual * np.where(random, FAINT_START, 1)
+    starts = [np.stack([ended, reduced, usual, faint], 1), scattered]
     if problem.levels and "a" in problem.residual.kinds and problem.residual.order <= FEW_OCCASIONS:
         # Any one occasion may have no variance of its own, and so show the random effects alone.
-        lowered = np.where(np.eye(size)[roots & ~random], LOW_ROOT, 1.0)
-        starts.append(usual[:, None] * lowered)
+        starts.append(usual[:, None] * np.where(np.eye(size)[roots & ~random], LOW_ROOT, 1))
     return np.concatenate(starts, 1)

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from simstudy.fit.result import Ending
-from simstudy.infer.small_sample import kenward_roger
-from tests.support.mixed_models import fitted, small_frames
+from simstudy.infer.small_sample import kenward_roger, satterthwaite_rows
+from tests.support.mixed_models import fitted, frame_for, small_frames
 
 RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not RSCRIPT, reason="R is absent")]
@@ -59,3 +59,19 @@ def test_kenward_rogers_f_test_agrees_with_pbkrtest(tmp_path):
     slopes = fits.estimate[:, 1:3, None]
     wald = (slopes.mT @ np.linalg.solve(fits.covariance[:, 1:3, 1:3], slopes)).ravel()
     assert_allclose(np.column_stack([scale * wald / 2, df])[same], theirs[same, :2], rtol=5e-3)
+
+
+def test_weighted_kenward_roger_is_pbkrtests_for_the_rescaled_rows(tmp_path):
+    """pbkrtest ignores lmer's `weights`, so it gets each row times the root of its weight."""
+    keys = {"formula": "y ~ x + (1 | id)", "weights": "w", "df": "kenward_roger"}
+    frames = [frame_for(keys, seed, subjects=12) for seed in range(4)]
+    fits = fitted(keys, *frames)[2]
+    script = """{
+        d$r <- sqrt(d$w); m <- lmer(I(r * y) ~ 0 + r + I(r * x) + (0 + r | id), d)
+        v <- pbkrtest::vcovAdj(m)
+        c(diag(as.matrix(v)), apply(diag(2), 1, pbkrtest::Lb_ddf, V0 = vcov(m), Vadj = v))
+    }"""
+    ours = np.hstack(
+        [fits.covariance.diagonal(0, 1, 2)[:, :2], satterthwaite_rows(fits.sensitivity)]
+    )
+    assert_allclose(ours, in_r(tmp_path, frames, script), rtol=1e-4)

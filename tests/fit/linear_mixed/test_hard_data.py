@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
 
 import simstudy
 from simstudy.errors import InputError
@@ -173,3 +174,43 @@ def test_unequal_variances_tell_a_random_intercept_from_csh():
     fits = fitted(over_time("csh", "y ~ 1 + (1 | id)"), frame)[2]
     assert fits.ending[0] == Ending.CONVERGED
     assert_allclose(fits.estimate[0, 1:], [*sd**2, 0.4, 1], rtol=0.15)
+
+
+@pytest.mark.parametrize("structure", ["cs", "toep", "hf", "un"])
+def test_a_structure_that_holds_the_random_intercept_is_refused(structure, tmp_path):
+    data = {"units": {"id": 9, "time": 3}, "formula": "y ~ 1"}
+    data["truth"] = {"Intercept": 0, "var(residual)": 1}
+    model = over_time(structure, "y ~ 1 + (1 | id)")
+    with pytest.raises(InputError, match=f"models.both.residual: the {structure} structure"):
+        simstudy.run({"data": data, "models": {"both": model}}, output=tmp_path / "out")
+    with pytest.raises(InputError, match="random intercept of id"):
+        simstudy.fit(layout(0), **over_time(structure, "y ~ x + (x || id)"))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        over_time("cs", "y ~ x + (1 | school)"),
+        over_time("cs", "y ~ x + (0 + x | id)"),
+        over_time("cs", "y ~ x + (1 | id)", weights="w"),
+        over_time("cs", "y ~ x + (1 | id)", scale="~ x"),
+    ],
+    ids=str,
+)
+def test_such_a_structure_is_fitted_where_the_data_can_tell_them_apart(keys):
+    frame = frame_for(keys, 0)
+    fit, twin = simstudy.fit(frame, **keys), Twin(*fitted(keys, frame)[:2])
+    assert_allclose(fit.loglik, twin.solve(fit.terms.estimate.to_numpy()[2:])[2], atol=1e-7)
+
+
+@pytest.mark.parametrize(("seed", "occasion"), [(41, 1), (42, 2), (76, 0)])
+def test_the_highest_maximum_may_leave_an_occasion_no_variance(seed, occasion):
+    frame, keys = layout(seed, 30, 4, between=2), over_time("arh1", "y ~ 1 + (1 | id)")
+    frame["y"] += np.random.default_rng(seed + 1).normal(size=(30, 4)).cumsum(1).ravel()
+    spec, design, fits = fitted(keys, frame)
+    twin, bounds = Twin(spec, design), [(1e-3, 99)] * 3 + [(-0.99, 0.99), (1e-3, 99)]
+    on_edge = minimize(
+        lambda rest: -twin.solve(np.insert(rest, occasion, 0))[2], [1, 1, 1, 0.5, 4], bounds=bounds
+    )
+    assert_allclose(fits.loglik, twin.solve(fits.estimate[0, 1:])[2], atol=1e-7)
+    assert fits.loglik[0] > -on_edge.fun - 1e-6
