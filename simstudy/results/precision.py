@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from simstudy.numeric.arrays import Floats
-from simstudy.store.reader import WINDOW, Store
+from simstudy.store.reader import Store
 from simstudy.store.spans import without
 from simstudy.study.spec import MAX_REPLICATIONS
 
@@ -51,8 +51,8 @@ def worst_error(store: Store, cell: int, count: int) -> float:
     outcomes, alpha = store.record["cells"][cell]["outcomes"], store.record["alpha"]
     # By model or test and term: the hits and the trials, of power and of coverage.
     tallies: dict[tuple[str, str], Floats] = {}
-    for start in range(0, count, WINDOW):
-        for name, (_, found) in store.read(cell, range(start, min(start + WINDOW, count))).items():
+    for _, block in store.windows(cell, count):
+        for name, (_, found) in block.items():
             measures = (m[found.usable].T for m in (found.p, found.lower, found.upper))
             for term, p, lower, upper in zip(found.terms, *measures, strict=True):
                 value = outcomes[name]["truths"].get(term, [None])[0]

@@ -24,6 +24,10 @@ class Stored(NamedTuple):
     outcome: Outcome
 
 
+# By the name of the model or test. One that has no rows is left out.
+Block = dict[str, Stored]
+
+
 @dataclass(frozen=True, eq=False)
 class Store:
     """The rows of one study, each once, wherever in the folder they lie."""
@@ -53,19 +57,20 @@ class Store:
             for slots, count in zip(self.manifest.slots, self.manifest.counts, strict=True)
         ]
 
-    def blocks(self, cells: Iterable[int] | None = None) -> Iterator[tuple[int, dict[str, Stored]]]:
-        """Each cell's index and results by name, in windows that start at multiples of `WINDOW`.
-
-        The blocks do not depend on how the work was cut up. What has no rows is left out.
-        """
-        counts = self.manifest.counts
-        for cell in range(len(counts)) if cells is None else cells:
-            for start in range(0, counts[cell], WINDOW):
-                if block := self.read(cell, range(start, min(start + WINDOW, counts[cell]))):
-                    yield cell, block
+    def blocks(self, cells: Iterable[int] | None = None) -> Iterator[tuple[int, Block]]:
+        """Each cell's index and the block of each of its windows."""
+        for cell in range(len(self.manifest.counts)) if cells is None else cells:
+            yield from ((cell, block) for _, block in self.windows(cell))
         self.catalog.release()
 
-    def read(self, cell: int, window: range) -> dict[str, Stored]:
+    def windows(self, cell: int, count: int | None = None) -> Iterator[tuple[range, Block]]:
+        """The first `count` replications, or all, in stretches that do not depend on the files."""
+        replications = range(count or self.manifest.counts[cell])
+        for start in replications[::WINDOW]:
+            if block := self.read(cell, window := replications[start : start + WINDOW]):
+                yield window, block
+
+    def read(self, cell: int, window: range) -> Block:
         block = {}
         for name, slot in self.manifest.slots[cell].items():
             if found := self.catalog.read(slot, window):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simstudy.store import reader
 from simstudy.store.reader import Store, Stored
 from simstudy.summarize import limits
 from simstudy.summarize.block import Block, lined_up
@@ -50,7 +49,7 @@ class Gathered:
         self._effort = limits.Effort.of(study)
         self._zip_size = zip_size(sum(len(o["truths"]) for cell in cells for o in cell.values()))
         for cell, outcomes in enumerate(cells):
-            windows = _windows(store, cell)
+            windows = store.windows(cell)
             # Users' own measures need all of a cell at once.
             self._add_cell(cell, outcomes, list(windows) if self.own.functions else windows)
         store.catalog.release()
@@ -110,14 +109,6 @@ class Gathered:
                 for reason, count in enumerate(np.bincount(fits.reason[~fits.usable]).tolist()):
                     reasons += {fits.reasons[reason]: count}
         return blocks
-
-
-def _windows(store: Store, cell: int) -> Iterator[Window]:
-    replications = range(store.manifest.counts[cell])
-    for start in replications[:: reader.WINDOW]:
-        window = replications[start : start + reader.WINDOW]
-        if stored := store.read(cell, window):
-            yield window, stored
 
 
 def _level_codes(study: Mapping[str, Any]) -> NDArray:
