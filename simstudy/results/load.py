@@ -95,7 +95,7 @@ class Results:
         if not (tables := [to_table(group).select(names) for group in row_groups(parts)]):
             return pd.DataFrame(columns=names)
         plain = pa.schema((f.name, getattr(f.type, "value_type", f.type)) for f in tables[0].schema)
-        return pa.concat_tables(tables).cast(plain).to_pandas()
+        return pa.concat_tables(table.cast(plain) for table in tables).to_pandas()
 
     def _unchanged(self) -> Store:
         self._store.catalog.refresh(verify=True)
