@@ -54,7 +54,7 @@ def lay_out(problem: Problem, levels: Sequence[Level], subjects: Ints | None) ->
     order = np.argsort(-counts, kind="stable")
     edges = bounds_of(np.take_along_axis(widths, order, 1).ravel())
     starts = np.take_along_axis(edges[:-1].reshape(order.shape), np.argsort(order), 1)
-    effects = np.r_[(slice(0), *(level.effects for level in levels))].astype(np.int64)
+    effects = np.repeat(firsts - bounds_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
     columns = np.empty((len(effects), len(problem.design.outcome)), np.int64)
     for index, own in enumerate(np.split(columns, np.cumsum(sizes))[:-1]):
         np.multiply(levels[index].group.codes, len(own), out=own)

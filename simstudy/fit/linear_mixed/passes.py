@@ -126,10 +126,8 @@ class Passes:
 
     def square(self, products: Floats) -> Floats:
         """The whole matrices (..., m, m) of an answer's `products`."""
-        places, (columns, rows) = (
-            np.empty((self.layout.m,) * 2, int),
-            np.triu_indices(self.layout.m),
-        )
+        columns, rows = np.triu_indices(self.layout.m)
+        places = np.empty((self.layout.m, self.layout.m), np.int64)
         places[rows, columns] = places[columns, rows] = np.arange(len(rows))
         return products.take(places, -1)
 
@@ -159,9 +157,8 @@ def _run(
             block = _block(layout, index, layout.bounds[index], space.matrix)
             log_determinant = add_subjects(layout, subjects, block, space, desk)
         log_determinant += eliminate(layout, block, space)
-        _copy(
-            column_of(block.pattern, space.matrix, block.corner)[1].T, answer.products[first:stop]
-        )
+        _, corner = column_of(block.pattern, space.matrix, block.corner)
+        _copy(corner.T, answer.products[first:stop])
         rest = splat(0.0)
         if request.wanted != NOTHING:
             df, weight = request.df[index], load_some(request.outcome_weights, first, stop - first)

@@ -15,6 +15,7 @@ from simstudy.numeric.blocks import block_of_row, bounds_of, unit_rows
 from simstudy.numeric.jit import inline, lean_kernel
 from simstudy.numeric.lanes import WIDTH, aligned_zeros, as_lanes, splat, total
 from simstudy.numeric.linalg import dot
+from simstudy.numeric.sparse_cholesky import unsigned
 
 # A group's pooled products may take at most this many times the memory of its rows.
 POOLED_GROWTH = 8
@@ -54,35 +55,39 @@ def arrange(problem: Problem, codes: Ints | None, own: slice, pool: bool) -> Sub
     design, m, n_rows = problem.design, problem.n_fixed + 1, len(problem.design.outcome)
     times = design.occasions.times.astype(np.int64) if design.occasions else np.zeros(n_rows, int)
     scale, effects = map(np.ascontiguousarray, (problem.scale, problem.effect_columns[own]))
-    rows, starts = unit_rows(np.arange(n_rows) if codes is None else codes)
-    bounds, sizes = np.searchsorted(starts, design.bounds), np.diff(starts)
-    keys = _keys(np.vstack([scale, effects, times + 1]).T[rows], sizes, block_of_row(bounds))
-    order = np.argsort(keys, kind="stable")
-    keys, sizes, moved = keys[order], sizes[order], bounds_of(sizes[order])
-    rows = rows[np.repeat(starts[order] - moved[:-1], sizes) + np.arange(n_rows)]
+    codes = np.arange(n_rows) if codes is None else codes
+    keys, rows, starts = _sort(np.vstack([scale, effects, times + 1]), codes, design.bounds)
     groups = _runs(keys[1:] == keys[:-1], len(keys))
-    keys, sizes, counts = keys[groups[:-1]], sizes[groups[:-1]], np.diff(groups)
+    keys, sizes, counts = keys[groups[:-1]], np.diff(starts)[groups[:-1]], np.diff(groups)
     families = _runs(np.strings.startswith(keys[1:], keys[:-1]), len(keys))
-    pooled = pool & ((sizes + 1) * (m + 1) <= 4 * POOLED_GROWTH * counts)
-    places, sets = (
-        bounds_of(pooled * sizes * (sizes + 1) // 2),
-        groups[families].searchsorted(bounds),
-    )
-    nesting = sets, families, counts, sizes, moved[groups], rows
-    traits, products = (times, scale, effects, own.start), np.empty((places[-1], m * (m + 1) // 2))
-    subjects = Subjects(*nesting, problem.data, *traits, places, products)
-    if pooled.any():
-        _pool(subjects, m, aligned_zeros(m * (sizes * (counts // WIDTH + 1)).max() * WIDTH))
+    sets = np.searchsorted(starts[groups[families]], design.bounds)
+    worthwhile = pool & ((sizes + 1) * (m + 1) <= 4 * POOLED_GROWTH * counts)
+    places = bounds_of(worthwhile * sizes * (sizes + 1) // 2)
+    pooled = np.empty((places[-1], m * (m + 1) // 2))
+    nesting = sets, families, counts, sizes, starts[groups], rows
+    subjects = Subjects(*nesting, problem.data, times, scale, effects, own.start, places, pooled)
+    if len(pooled):
+        _pool(subjects, m, aligned_zeros(m * (sizes * (counts + WIDTH)).max()))
     return subjects
 
 
-def _keys(traits: Floats, sizes: Ints, owners: Ints) -> np.ndarray:
-    """Each subject's data set and rows of traits, as bytes. A row's last trait must not be 0."""
-    length = sizes * traits.shape[1]
-    table = np.zeros((len(sizes), 1 + length.max(initial=0)))
-    table[:, 0].view(">i8")[:] = owners
-    table[:, 1:][np.arange(table.shape[1] - 1) < length[:, None]] = traits.ravel()
-    return table.view(f"S{table.shape[1] * table.itemsize}")[:, 0]
+def _sort(traits: Floats, codes: Ints, bounds: Ints) -> tuple[np.ndarray, Ints, Ints]:
+    """The subjects' keys in order, their rows, and the bounds of these.
+
+    A key is the data set and each row's traits, as bytes. So a subject cut short comes just before
+    the longer ones. The last trait must not be 0, which pads the keys.
+    """
+    rows, starts = unit_rows(codes)
+    sizes = np.diff(starts)
+    table = np.zeros((len(sizes), 1 + len(traits) * sizes.max(initial=0)))
+    table[:, 0].view(">i8")[:] = block_of_row(np.searchsorted(starts, bounds))
+    filled = np.arange(table.shape[1] - 1) < len(traits) * sizes[:, None]
+    table[:, 1:][filled] = traits.take(rows, 1).T.ravel()
+    keys = table.view(f"S{table.shape[1] * table.itemsize}")[:, 0]
+    order = np.argsort(keys, kind="stable")
+    moved = bounds_of(sizes[order])
+    shifts = np.repeat(starts[order] - moved[:-1], sizes[order])
+    return keys[order], rows[shifts + np.arange(len(rows))], moved
 
 
 def _runs(continues: Bools, count: int) -> Ints:
@@ -107,7 +112,7 @@ def _pool(subjects: Subjects, m: int, spare: Floats) -> None:
             for a in range(m):
                 lanes[i, a, blocks - 1] = splat(0.0)
                 for subject in range(count):
-                    flat[i, a, subject] = subjects.data[a, rows[subject]]
+                    flat[i, a, subject] = subjects.data[a, unsigned(rows[subject])]
             for j in range(i + 1):
                 out, pair = pooled[i * (i + 1) // 2 + j], 0
                 for a in range(m):
