@@ -5,6 +5,7 @@ A matrix is its lower triangle, column by column. The routines work in place on 
 below the diagonal counts for its mirror image too.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,14 +27,18 @@ class Pattern(NamedTuple):
     origin: int
 
 
-def fill_in(columns: Ints, rows: Ints, size: int, longest: int) -> Pattern:
-    """The factor's pattern, for a matrix with these entries on or below its diagonal.
+def fill_in(entries: Sequence[tuple[Ints, Ints]], size: int, longest: int) -> Pattern:
+    """The factor's pattern, for a matrix with these columns and rows on or below its diagonal.
 
     Of a dense piece, the first column is enough. A column of more than `longest` entries is an
     `OverflowError`.
     """
-    bounds, by_row = np.zeros(size + 2, np.int64), np.empty_like(columns)
-    _sort_by_row(columns, rows, bounds, by_row)
+    bounds = np.zeros(size + 2, np.int64)
+    for columns, rows in entries:
+        _deal(columns, rows, bounds[2:], bounds[:0])
+    by_row = np.empty(np.cumsum(bounds, out=bounds)[-1], np.int64)
+    for columns, rows in entries:
+        _deal(columns, rows, bounds[1:], by_row)
     starts, tree = np.zeros(size + 1, np.int64), np.empty((2, size), np.int64)
     if not _climb(bounds, by_row, tree, starts[1:], starts[:0], longest):
         raise OverflowError
@@ -48,25 +53,20 @@ def analyse(pieces: Ints, size: int, longest: int) -> tuple[Pattern, Ints]:
 
     Also returns where each piece's entries lie in the factor: (pieces, k, k), symmetric.
     """
-    pattern = fill_in(np.repeat(pieces[:, :1], pieces.shape[1]), pieces.ravel(), size, longest)
+    pattern = fill_in([(np.repeat(pieces[:, :1], pieces.shape[1]), pieces.ravel())], size, longest)
     places = np.empty((*pieces.shape, pieces.shape[1]), np.int64)
     _locate(pattern, pieces, places)
     return pattern, places
 
 
 @lean_kernel
-def _sort_by_row(columns: Ints, rows: Ints, bounds: Ints, by_row: Ints) -> None:
-    """Leave row i's columns, but for its own, in `by_row[bounds[i]:bounds[i + 1]]`."""
+def _deal(columns: Ints, rows: Ints, ends: Ints, by_row: Ints) -> None:
+    """Advance each row's end, and write its earlier columns if there is room for them."""
     for entry in range(len(rows)):
         if rows[entry] != columns[entry]:
-            bounds[unsigned(rows[entry] + 2)] += 1
-    for row in range(2, len(bounds)):
-        bounds[row] += bounds[row - 1]
-    for entry in range(len(rows)):
-        if rows[entry] != columns[entry]:
-            end = unsigned(rows[entry] + 1)
-            by_row[unsigned(bounds[end])] = columns[entry]
-            bounds[end] += 1
+            if len(by_row):
+                by_row[unsigned(ends[unsigned(rows[entry])])] = columns[entry]
+            ends[unsigned(rows[entry])] += 1
 
 
 @lean_kernel

@@ -72,10 +72,10 @@ def _pattern(bounds: Ints, m: int, columns: Ints, subjects: Ints | None) -> Patt
         np.minimum.at(earliest, subjects, first)
         first = earliest[subjects]
     every, ends = np.arange(bounds[-1]), np.repeat(bounds[1:], np.diff(bounds))
-    left = np.concatenate([every] * m + [first] * len(columns))
-    right = np.concatenate([*(np.maximum(ends - 1 - a, every) for a in range(m)), *columns])
+    entries = [(every, np.maximum(ends - 1 - a, every)) for a in range(m)]
+    entries += [(first, own) for own in columns]
     try:
-        pattern = fill_in(left, right, bounds[-1], longest=math.isqrt(2 * MOST_ENTRIES))
+        pattern = fill_in(entries, bounds[-1], longest=math.isqrt(2 * MOST_ENTRIES))
         if np.diff(pattern.starts[bounds]).max(initial=0) > MOST_ENTRIES:
             raise OverflowError
     except OverflowError:
