@@ -1,6 +1,6 @@
-"""Products of small vectors and square matrices inside kernels, on floats or on lanes.
+"""Products of small vectors and matrices inside kernels, on floats or on lanes.
 
-Each is added to a `total`. The loops unroll where `size` is `Fixed`.
+Each is added to a `total`. The loops unroll where the matrices are `local`.
 """
 
 from simstudy.numeric.jit import inline
@@ -8,22 +8,20 @@ from simstudy.numeric.lanes import LaneArray
 
 
 @inline
-def add_times(matrix: LaneArray, vector: LaneArray, total: LaneArray, size: int) -> None:
-    for row in range(size):
-        for column in range(size):
+def add_times(matrix: LaneArray, vector: LaneArray, total: LaneArray) -> None:
+    for row in range(len(matrix)):
+        for column in range(matrix.shape[1]):
             total[row] += matrix[row, column] * vector[column]
 
 
 @inline
-def add_outer(first: LaneArray, second: LaneArray, total: LaneArray, size: int) -> None:
-    for row in range(size):
-        for column in range(size):
-            total[row, column] += first[row] * second[column]
+def add_outer(left: LaneArray, right: LaneArray, total: LaneArray) -> None:
+    for row in range(len(total)):
+        for column in range(total.shape[1]):
+            total[row, column] += left[row] * right[column]
 
 
 @inline
-def add_product(left: LaneArray, right: LaneArray, total: LaneArray, size: int) -> None:
-    for row in range(size):
-        for inner in range(size):
-            for column in range(size):
-                total[row, column] += left[row, inner] * right[inner, column]
+def add_product(left: LaneArray, right: LaneArray, total: LaneArray) -> None:
+    for row in range(len(left)):
+        add_times(right.T, left[row], total[row])

@@ -80,7 +80,7 @@ ROWS = [
         [mcpower("(1|id)", "logit", clustered, agq=7)],
     ),
     Row("logistic_slope", 50, slope(1), by_laplace("binomial")),
-    Row("logistic_slope_default", 20, slope(None), by_laplace("binomial")),
+    Row("logistic_slope_default", 50, slope(None), by_laplace("binomial")),
     Row("logistic_crossed", 50, crossed, by_laplace("binomial")),
     Row("logistic_three_levels", 50, three_levels("binomial", 1), by_laplace("binomial")),
     Row("logistic_three_default", 50, three_levels("binomial", None), by_laplace("binomial")),

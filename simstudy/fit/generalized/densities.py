@@ -2,9 +2,9 @@
 
 from simstudy.model.families import FAMILIES
 from simstudy.model.families.family import Density, Four, Pair
-from simstudy.numeric.elementary import log
+from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline, switch
-from simstudy.numeric.lanes import Lanes, any_lane, splat
+from simstudy.numeric.lanes import Lanes, any_lane, maximum, minimum, splat
 
 
 @inline
@@ -20,7 +20,7 @@ def working_derivatives(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) 
 
 
 @inline
-def working_normaliser(y: float, n: float, shape: Lanes) -> Lanes:
+def working_normaliser(y: Lanes, n: Lanes, shape: Lanes) -> Lanes:
     return -0.5 * log(1.0 + n * shape)
 
 
@@ -40,3 +40,9 @@ def add_row(total: Pair, row: Pair) -> Pair:
     if any_lane(divisor > 1e100):
         return value - log(divisor), splat(1.0)
     return value, divisor
+
+
+@inline
+def node_weight(value: Lanes, divisor: Lanes) -> Lanes:
+    """The exp of such a sum. A node so far out that its density overflows has no weight."""
+    return exp(minimum(maximum(splat(-1e300), value), 400.0)) / divisor

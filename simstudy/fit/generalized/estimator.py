@@ -16,12 +16,12 @@ from simstudy.fit.random_effects import exact_limits, nearest_edges, snap
 from simstudy.fit.result import Ending, Fits
 from simstudy.model.design import Design
 from simstudy.model.families import FAMILIES
-from simstudy.model.families.family import Family
 from simstudy.model.naming import category_prefixes
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
+from simstudy.model.structures.structure import of_kind
 from simstudy.numeric.arrays import Bools, Floats, Ints
-from simstudy.numeric.blocks import block_of_row, block_sums, bounds_of
+from simstudy.numeric.blocks import block_sums
 from simstudy.numeric.linalg import inverses
 from simstudy.numeric.optimizer import Optimum
 
@@ -37,12 +37,12 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
     with np.errstate(all="ignore"):
         family, prefixes = FAMILIES[spec.family], category_prefixes(spec, design)
         rows, counts = family.rows(design), family.counts(design)
-        problem = Problem(rows, RandomPart(design, prefixes, rows), thin=not spec.nagq)
+        problem = Problem(rows, RandomPart(design, prefixes, rows, default_rule=not spec.nagq))
         ending = _check(design, problem, counts)
         start = first_points(design, family, problem, counts)
         if spec.method not in ("pql", "mql"):
             return _maximum_likelihood(design, spec, problem, start, ending)
-        ending[_separated(family, problem, ending == Ending.CONVERGED)] = Ending.SEPARATION
+        ending[separated(family, problem.rows, ending == Ending.CONVERGED)] = Ending.SEPARATION
         start[:, : problem.located] = problem.coefficients(start)
         model = quasi.WorkingModel(design, family, prefixes, rows.shaped, spec.method == "pql")
         sets = np.flatnonzero(ending == Ending.CONVERGED)
@@ -74,18 +74,6 @@ def _check(design: Design, problem: Problem, counts: Floats) -> Ints:
     return ending
 
 
-def _separated(family: Family, problem: Problem, suspect: Bools) -> Bools:
-    rows, found = problem.rows, np.zeros_like(suspect)
-    if suspect.any():
-        kept = suspect[block_of_row(rows.bounds)]
-        outcome, trials, columns = rows.outcome[kept], rows.trials[kept], rows.columns[:, kept]
-        vectors = family.recession(replace(rows, outcome=outcome, trials=trials, columns=columns))
-        count, each, size = vectors.shape
-        bounds = bounds_of(np.diff(rows.bounds)[suspect] * each)
-        found[suspect] = separated(vectors.reshape(count * each, size), bounds)
-    return found
-
-
 def _maximum_likelihood(
     design: Design, spec: ModelSpec, problem: Problem, start: Floats, ending: Ints
 ) -> Fits:
@@ -96,7 +84,7 @@ def _maximum_likelihood(
     )
     point, covariance, found, vague = _judge(problem, best)
     found[unsure & (found <= Ending.BOUNDARY)] = Ending.QUADRATURE
-    found[_separated(FAMILIES[spec.family], problem, tried & vague)] = Ending.SEPARATION
+    found[separated(FAMILIES[spec.family], problem.rows, tried & vague)] = Ending.SEPARATION
     ending = np.where(tried, found, ending)
     return _fits(design, problem, point, covariance, best, ending, nodes * tried)
 
@@ -117,17 +105,16 @@ def _quasi_likelihood(
 def _judge(problem: Problem, best: Optimum) -> tuple[Floats, Floats, Ints, Bools]:
     """The points on their exact edges, their covariance, the endings, and which are vague."""
     point, on_boundary = snap(best.point, best.hessian, problem.kinds)
-    bounded = np.array([kind != "f" for kind in problem.kinds], np.bool_)
-    free = ~bounded | (point != nearest_edges(point, problem.kinds))
+    free = of_kind(problem.kinds, "f") | (point != nearest_edges(point, problem.kinds))
     both = free[:, :, None] & free[:, None, :]
     covariance = inverses(np.where(both, -best.hessian, np.eye(point.shape[1]))) * both
     ending = np.where(on_boundary, Ending.BOUNDARY, Ending.CONVERGED)
-    known = (np.diagonal(covariance, axis1=1, axis2=2) < UNKNOWN).all(axis=1)
-    ending[~known] = Ending.NOT_IDENTIFIED
+    vaguest = np.diagonal(covariance, axis1=1, axis2=2).max(axis=1, initial=0)
+    ending[~(vaguest < UNKNOWN)] = Ending.NOT_IDENTIFIED
     ending[~best.converged] = Ending.ITERATION_LIMIT
     variances = np.square(problem.random.factor_at(point)).sum(axis=2)
     ending[(variances > LARGEST_SD**2).any(axis=1)] = Ending.SEPARATION
-    vague = ~best.converged | ~(np.diagonal(covariance, axis1=1, axis2=2) < VAGUE).all(axis=1)
+    vague = ~best.converged | ~(vaguest < VAGUE)
     ending[_mostly_certain(problem, point, vague)] = Ending.SEPARATION
     return point, covariance, ending, vague
 

@@ -9,13 +9,19 @@ the parameters, so they are exact for any number of nodes, and one node is Lapla
 import math
 from typing import NamedTuple
 
-from simstudy.fit.generalized.densities import add_row, derivatives, log_density
-from simstudy.numeric.arrays import Floats, Ints
+import numpy as np
+
+from simstudy.fit.generalized.densities import add_row, derivatives, log_density, node_weight
+from simstudy.fit.generalized.layout import COLUMNS, OFFSET, OUTCOME, TRIALS, Query, span
+from simstudy.fit.packing import Packing
+from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline, lean_kernel
 from simstudy.numeric.lanes import (
+    WIDTH,
     LaneArray,
     Lanes,
+    aligned_zeros,
     any_lane,
     as_lanes,
     maximum,
@@ -26,55 +32,44 @@ from simstudy.numeric.lanes import (
     where,
 )
 from simstudy.numeric.quadrature import Rule
+from simstudy.numeric.sparse_cholesky import unsigned
 
 MOST_STEPS = 300
 # Halley's method cubes the error, so a step this small in the predictor is the last.
 LAST_STEP = 5e-4
 LONGEST_STEP = 3.0
 
-# The arrays of the data; the columns of x come last.
-OUTCOME, TRIALS, OFFSET, COLUMNS = range(4)
-# Work arrays over a pack's rows, over the nodes, and over the parameters (sigma is the last).
-FIXED, EXP_FIXED, WEIGHT, SKEW, KURTOSIS, SCORE, MEAN_WEIGHT, TILT = range(8)
-SHARE, GROWTH = range(2)
-# BY_ is the gradient of what it names: the shift is sigma m, and the spread sigma tau. WITH_ is the
-# vector whose symmetric product with that gradient enters the Hessian.
-BY_MODE, BY_SHIFT, BY_SPREAD, BY_LOG_TAU, BY_SCORE, BY_WEIGHT = range(6)
-WITH_SHIFT, WITH_SPREAD, AT_NODE, MEAN, GRADIENT = range(6, 11)
+# Arrays over a pack's rows. Those from WEIGHT on, with a SCORE for each node, are summed against x.
+FIXED, EXP_FIXED, KURTOSIS, WEIGHT, SKEW, MEAN_WEIGHT, TILT, SCORE = range(8)
+# Arrays over the nodes. The slope is g', and BY_SIGMA is g's own derivative by sigma.
+SHARE, DIVISOR, GROWTH, SLOPE, BY_SIGMA = range(5)
+# Beyond one for each node, a cluster adds so many outer products to the Hessian.
+MORE_TERMS = 5
 
 
 class Packs(NamedTuple):
-    """Bounds of each set's packs of eight clusters, and of each pack's rows in `data`.
-
-    `data` is (arrays, rows, lanes). `modes` is (2, packs, lanes): m, where the next search for
-    it starts, and tau.
-    """
-
-    of_set: Ints
-    rows: Ints
+    packing: Packing
     data: Floats
+    # (2, packs, lanes): m, where the next search for it starts, and tau.
     modes: Floats
 
 
 class Work(NamedTuple):
+    """Arrays of lanes. Sigma is the last parameter, and zeros make their number even."""
+
     rows: LaneArray
     nodes: LaneArray
-    vectors: LaneArray
-    hessian: LaneArray
-
-
-class Query(NamedTuple):
-    """The kernel adds to `values`, (queries, 1 or packs, lanes). `gradients` may be empty."""
-
-    sets: Ints
-    points: Floats
-    values: Floats
-    gradients: Floats
-    hessians: Floats
+    # (arrays over the rows, parameters)
+    sums: LaneArray
+    # (2, parameters, terms): the two sides of the outer products.
+    terms: LaneArray
+    # (parameters + 1, parameters): the Hessian, and then the gradient.
+    found: LaneArray
 
 
 class Pack(NamedTuple):
     density: int
+    # The data's columns end with zeros for sigma.
     data: LaneArray
     rows: LaneArray
     start: int
@@ -82,52 +77,34 @@ class Pack(NamedTuple):
     sigma: float
 
 
-class Moments(NamedTuple):
-    """Posterior means over the nodes, of functions of z, the score sum S and the slope g'."""
-
-    z: Lanes
-    z_squared: Lanes
-    score: Lanes
-    z_score: Lanes
-    slope: Lanes
-    z_slope: Lanes
-    z_squared_weight: Lanes
+def work_for(size: int, depth: int, nodes: int) -> Work:
+    arrays, terms = SCORE + nodes + nodes % 2, max(depth, nodes + MORE_TERMS)
+    shapes = (arrays, depth), (5, nodes), (arrays, size), (2, size, terms), (size + 1, size)
+    return Work(*(aligned_zeros(*shape, WIDTH) for shape in shapes))
 
 
 @lean_kernel
 def evaluate(density: int, packs: Packs, rule: Rule, arrays: Work, query: Query) -> None:
-    data, modes, values = as_lanes(packs.data), as_lanes(packs.modes), as_lanes(query.values)
-    work = Work(
-        as_lanes(arrays.rows),
-        as_lanes(arrays.nodes),
-        as_lanes(arrays.vectors),
-        as_lanes(arrays.hessian),
-    )
-    size = query.points.shape[1]
-    for index in range(len(query.sets)):
-        point, first = query.points[index], packs.of_set[query.sets[index]]
-        for b in range(first, packs.of_set[query.sets[index] + 1]):
-            # `max` tells the compiler that no index from here is negative.
-            start, depth = max(packs.rows[b], 0), packs.rows[b + 1] - packs.rows[b]
-            pack = Pack(density, data, work.rows, start, depth, point[size - 1])
+    """A point has no lanes. `query.gradients` is like `Work.found`, without lanes."""
+    rows, nodes, sums, terms, found = arrays
+    work = Work(as_lanes(rows), as_lanes(nodes), as_lanes(sums), as_lanes(terms), as_lanes(found))
+    packing, kept, values = packs.packing, as_lanes(packs.modes), as_lanes(query.values)
+    for index, point in enumerate(query.points):
+        first, end = span(packing.blocks, query.sets[index])
+        for b in range(first, end):
+            start, stop = span(packing.levels, b)
+            pack = Pack(density, as_lanes(packs.data), work.rows, start, stop - start, point[-1])
             _start_rows(pack, point)
-            mode = modes[0, b] = _find_mode(pack, modes[0, b])
-            sums = _expand(pack, mode)
-            tau = modes[1, b] = 1.0 / sqrt(1.0 + pack.sigma**2 * sums[1])
+            mode = kept[0, b] = _find_mode(pack, kept[0, b])
+            scores, weights, skews = _expand(pack, mode)
+            tau = kept[1, b] = 1.0 / sqrt(1.0 + pack.sigma**2 * weights)
             value = _weigh_nodes(pack, rule, mode, tau, work.nodes)
-            values[index, min(b - first, values.shape[1] - 1)] += value
+            values[index, min(np.int64(b - first), values.shape[1] - 1)] += value
             if len(query.gradients):
-                _follow_mode(pack, mode, tau, sums, work.vectors)
-                moments = _add_nodes(pack, rule, mode, tau, work)
-                _add_curvature(pack, tau, sums, moments, work)
-        for i in range(size if len(query.gradients) else 0):
-            query.gradients[index, i] = total(work.vectors[GRADIENT, i])
-            work.vectors[GRADIENT, i] = splat(0.0)
-            for j in range(i + 1):
-                query.hessians[index, i, j] = query.hessians[index, j, i] = total(
-                    work.hessian[i, j]
-                )
-                work.hessian[i, j] = splat(0.0)
+                _add_derivatives(pack, rule, (mode, tau, scores, weights, skews), work, len(point))
+        for i in range(len(work.found) if len(query.gradients) else 0):
+            for j in range(len(point)):
+                query.gradients[index, i, j], work.found[i, j] = total(work.found[i, j]), splat(0.0)
 
 
 @inline
@@ -136,14 +113,24 @@ def _start_rows(pack: Pack, point: Floats) -> None:
         fixed = pack.data[OFFSET, pack.start + row]
         for i in range(len(point) - 1):
             fixed += pack.data[COLUMNS + i, pack.start + row] * point[i]
-        pack.rows[FIXED, row], pack.rows[EXP_FIXED, row] = fixed, exp(fixed)
+        pack.rows[FIXED, row] = fixed
+    for row in range(pack.depth):
+        pack.rows[EXP_FIXED, row] = exp(pack.rows[FIXED, row])
+        pack.rows[MEAN_WEIGHT, row] = pack.rows[TILT, row] = splat(0.0)
 
 
 @inline
 def _row(pack: Pack, row: int, shift: Lanes, growth: Lanes) -> tuple:
     """The arguments of a density."""
     y, n = pack.data[OUTCOME, pack.start + row], pack.data[TRIALS, pack.start + row]
-    return y, n, pack.rows[FIXED, row] + shift, pack.rows[EXP_FIXED, row] * growth, 0.0
+    return (
+        pack.density,
+        y,
+        n,
+        pack.rows[FIXED, row] + shift,
+        pack.rows[EXP_FIXED, row] * growth,
+        0.0,
+    )
 
 
 @inline
@@ -152,8 +139,7 @@ def _expand(pack: Pack, u: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     shift, rows = pack.sigma * u, pack.rows
     growth, scores, weights, skews = exp(shift), splat(0.0), splat(0.0), splat(0.0)
     for row in range(pack.depth):
-        y, n, eta, t, shape = _row(pack, row, shift, growth)
-        score, weight, skew, kurtosis = derivatives(pack.density, y, n, eta, t, shape)
+        score, weight, skew, kurtosis = derivatives(*_row(pack, row, shift, growth))
         rows[WEIGHT, row], rows[SKEW, row], rows[KURTOSIS, row] = weight, skew, kurtosis
         scores, weights, skews = scores + score, weights + weight, skews + skew
     return scores, weights, skews
@@ -181,120 +167,113 @@ def _find_mode(pack: Pack, u: Lanes) -> Lanes:
 @inline
 def _weigh_nodes(pack: Pack, rule: Rule, mode: Lanes, tau: Lanes, nodes: LaneArray) -> Lanes:
     """The clusters' log-likelihoods, and each node's share of them."""
-    peak, mass = splat(-1e300), splat(0.0)
-    for node in range(len(rule.nodes)):
-        u = mode + tau * rule.nodes[node, 0]
-        growth = nodes[GROWTH, node] = exp(pack.sigma * u)
+    count, mass = len(rule.nodes), splat(0.0)
+    for node in range(count):
+        nodes[GROWTH, node] = exp(pack.sigma * (mode + tau * rule.nodes[node, 0]))
+    for node in range(count):
+        u, growth = mode + tau * rule.nodes[node, 0], nodes[GROWTH, node]
         value = rule.log_adaptive[node] - 0.5 * u * u, splat(1.0)
         for row in range(pack.depth):
-            y, n, eta, t, shape = _row(pack, row, pack.sigma * u, growth)
-            value = add_row(value, log_density(pack.density, y, n, eta, t, shape))
-        # A node so far out that its density overflows has no weight.
-        nodes[SHARE, node] = maximum(splat(-1e300), value[0] - log(value[1]))
-        peak = maximum(peak, nodes[SHARE, node])
-    for node in range(len(rule.nodes)):
-        nodes[SHARE, node] = exp(nodes[SHARE, node] - peak)
+            value = add_row(value, log_density(*_row(pack, row, pack.sigma * u, growth)))
+        nodes[SHARE, node], nodes[DIVISOR, node] = value
+    central = nodes[SHARE, count // 2] - log(nodes[DIVISOR, count // 2])
+    for node in range(count):
+        nodes[SHARE, node] = node_weight(nodes[SHARE, node] - central, nodes[DIVISOR, node])
         mass += nodes[SHARE, node]
-    reciprocal = 1.0 / mass
-    for node in range(len(rule.nodes)):
-        nodes[SHARE, node] *= reciprocal
-    return where(peak > -1e300, peak + log(mass * tau), math.nan)
+    for node in range(count):
+        nodes[SHARE, node] *= 1.0 / mass
+    return central + log(mass * tau)
 
 
 @inline
-def _column_sum(pack: Pack, source: int, column: int) -> Lanes:
-    """The sum of a work array times a column of x; sigma has no column."""
-    product = splat(0.0)
-    for row in range(pack.depth if COLUMNS + column < len(pack.data) else 0):
-        product += pack.rows[source, row] * pack.data[COLUMNS + column, pack.start + row]
-    return product
+def _average_nodes(pack: Pack, rule: Rule, mode: Lanes, tau: Lanes, nodes: LaneArray) -> tuple:
+    """Means over the nodes of z, z^2, S, z S, g', z g' and z^2 W, for the sums S and W of the rows.
 
-
-@inline
-def _follow_mode(pack: Pack, mode: Lanes, tau: Lanes, sums: tuple, vectors: LaneArray) -> None:
-    """The gradients of m, of sigma m, of the sums of scores and weights at m, and of log tau."""
-    sigma, (scores, weights, skews), size = pack.sigma, sums, vectors.shape[1]
-    for i in range(size):
-        own, direct = 1.0 if i == size - 1 else 0.0, _column_sum(pack, WEIGHT, i)
-        by_mode = (own * (scores - sigma * weights * mode) - sigma * direct) * tau * tau
-        by_shift = own * mode + sigma * by_mode
-        by_weight = _column_sum(pack, SKEW, i) + skews * by_shift
-        vectors[BY_MODE, i], vectors[BY_SHIFT, i] = by_mode, by_shift
-        vectors[BY_SCORE, i], vectors[BY_WEIGHT, i] = -direct - weights * by_shift, by_weight
-        vectors[BY_LOG_TAU, i] = -sigma * (own * weights + 0.5 * sigma * by_weight) * tau * tau
-        vectors[MEAN, i] = splat(0.0)
-    for row in range(pack.depth):
-        pack.rows[MEAN_WEIGHT, row] = pack.rows[TILT, row] = splat(0.0)
-
-
-@inline
-def _add_nodes(pack: Pack, rule: Rule, mode: Lanes, tau: Lanes, work: Work) -> Moments:
-    """Average over the nodes. Adds the mean square of the gradient of g to the Hessian."""
-    sigma, rows, vectors, size = pack.sigma, pack.rows, work.vectors, len(work.hessian)
+    Also fills the rows' scores at each node, and the means of their weights and of z times those.
+    """
+    sigma, rows = pack.sigma, pack.rows
     z1 = z2 = score0 = score1 = slope0 = slope1 = weight2 = splat(0.0)
     for node in range(len(rule.nodes)):
-        z, share = rule.nodes[node, 0], work.nodes[SHARE, node]
-        if not any_lane(share > 1e-15):
-            continue
-        growth = where(share > 0.0, work.nodes[GROWTH, node], 1.0)
+        z, share = rule.nodes[node, 0], nodes[SHARE, node]
+        growth = where(share > 0.0, nodes[GROWTH, node], 1.0)
         u, scores, weights = mode + tau * z, splat(0.0), splat(0.0)
         for row in range(pack.depth):
-            y, n, eta, t, shape = _row(pack, row, sigma * u, growth)
-            score, weight, _, _ = derivatives(pack.density, y, n, eta, t, shape)
-            rows[SCORE, row] = score
+            rows[SCORE + node, row], weight, _, _ = derivatives(*_row(pack, row, sigma * u, growth))
+            scores, weights = scores + rows[SCORE + node, row], weights + weight
             rows[MEAN_WEIGHT, row] += share * weight
             rows[TILT, row] += share * z * weight
-            scores, weights = scores + score, weights + weight
-        slope = sigma * scores - u
-        for i in range(size):
-            direct = scores * u if i == size - 1 else _column_sum(pack, SCORE, i)
-            at_node = direct + slope * (vectors[BY_MODE, i] + tau * z * vectors[BY_LOG_TAU, i])
-            vectors[AT_NODE, i] = at_node
-            vectors[MEAN, i] += share * at_node
-            for j in range(i + 1):
-                work.hessian[i, j] += share * at_node * vectors[AT_NODE, j]
+        slope = nodes[SLOPE, node] = sigma * scores - u
+        nodes[BY_SIGMA, node] = scores * u
         z1, z2, weight2 = z1 + share * z, z2 + share * z * z, weight2 + share * z * z * weights
         score0, score1 = score0 + share * scores, score1 + share * z * scores
         slope0, slope1 = slope0 + share * slope, slope1 + share * z * slope
-    return Moments(z1, z2, score0, score1, slope0, slope1, weight2)
+    return z1, z2, score0, score1, slope0, slope1, weight2
 
 
 @inline
-def _add_curvature(pack: Pack, tau: Lanes, sums: tuple, mean: Moments, work: Work) -> None:
-    """Add the gradient, and the rest of the Hessian: see the manual's page on the methods."""
-    sigma, rows, vectors, size = pack.sigma, pack.rows, work.vectors, len(work.hessian)
-    _, weights, skews = sums
+def _add_products(
+    left: LaneArray, right: LaneArray, start: int, depth: int, out: LaneArray, lower: bool
+) -> None:
+    """Add left[:, :depth] right[:, start:start + depth]', two rows by two columns at a time."""
+    for i in range(0, len(left), 2):
+        for j in range(0, i + 2 if lower else len(right), 2):
+            a, b, c, d = out[i, j], out[i, j + 1], out[i + 1, j], out[i + 1, j + 1]
+            for k in range(depth):
+                first, second = right[j, start + k], right[j + 1, start + k]
+                a, b = a + left[i, k] * first, b + left[i, k] * second
+                c, d = c + left[i + 1, k] * first, d + left[i + 1, k] * second
+            out[i, j], out[i, j + 1], out[i + 1, j], out[i + 1, j + 1] = a, b, c, d
+
+
+@inline
+def _add_derivatives(pack: Pack, rule: Rule, at_mode: tuple, work: Work, size: int) -> None:
+    """See the manual's page on the methods. `by_` is the gradient of what it names."""
+    sigma, rows, x, count = pack.sigma, pack.rows, pack.data[COLUMNS:], len(rule.nodes)
+    mode, tau, scores, weights, skews = at_mode
+    left, right, sums = work.terms[0], work.terms[1], work.sums
+    means = _average_nodes(pack, rule, mode, tau, work.nodes)
+    z, z_squared, score, z_score, slope, z_slope, z_squared_weight = means
     # The multipliers of the second derivatives of H and of the mode's equation.
-    stretch = tau * mean.z_slope
-    of_curvature = -0.5 * (1.0 + stretch) * tau * tau
-    of_mode = (mean.slope + of_curvature * sigma**3 * skews) * tau * tau
+    of_curvature = -0.5 * (1.0 + tau * z_slope) * tau * tau
+    of_mode = (slope + of_curvature * sigma**3 * skews) * tau * tau
     omegas, tilts = splat(0.0), splat(0.0)
     for row in range(pack.depth):
         omega = rows[MEAN_WEIGHT, row] + sigma * of_mode * rows[SKEW, row]
         omega = rows[MEAN_WEIGHT, row] = omega - sigma**2 * of_curvature * rows[KURTOSIS, row]
         omegas, tilts = omegas + omega, tilts + rows[TILT, row]
-    with_mode = sigma**2 * of_curvature * skews - sigma * of_mode * weights + mean.score
-    tau_square = 2.0 + 3.0 * stretch - tau * tau * mean.z_squared
+        for i in range(size):
+            left[i, row] = -omega * x[i, pack.start + row]
+    _add_products(left, x, pack.start, pack.depth, work.found, True)
+    _add_products(rows[WEIGHT:], x, pack.start, pack.depth, sums[WEIGHT:], False)
+    of_shift = sigma**2 * of_curvature * skews - sigma * of_mode * weights + score
+    of_log_tau = 1.0 + 1.5 * tau * z_slope - 0.5 * tau * tau * z_squared
     for i in range(size):
-        own = 1.0 if i == size - 1 else 0.0
-        by_mode, by_shift = vectors[BY_MODE, i], vectors[BY_SHIFT, i]
-        by_log_tau = vectors[BY_LOG_TAU, i]
-        by_spread = tau * (own + sigma * by_log_tau)
-        vectors[GRADIENT, i] += by_log_tau + vectors[MEAN, i]
-        with_sigma = of_curvature * (own * weights + 2.0 * sigma * vectors[BY_WEIGHT, i])
-        with_sigma += of_mode * vectors[BY_SCORE, i] + with_mode * by_mode
-        work.hessian[size - 1, i] += (1.0 + own) * (with_sigma + tau * mean.z_score * by_log_tau)
-        with_shift = _column_sum(pack, MEAN_WEIGHT, i) + 0.5 * omegas * by_shift
-        with_spread = _column_sum(pack, TILT, i) + tilts * by_shift
-        with_spread += 0.5 * mean.z_squared_weight * by_spread
-        vectors[WITH_SHIFT, i], vectors[WITH_SPREAD, i] = with_shift, with_spread
-        vectors[BY_SPREAD, i] = by_spread
-        for row in range(pack.depth if i < size - 1 else 0):
-            rows[SCORE, row] = rows[MEAN_WEIGHT, row] * pack.data[COLUMNS + i, pack.start + row]
-        for j in range(i + 1):
-            entry = vectors[MEAN, i] * vectors[MEAN, j]
-            entry += (by_mode + tau * mean.z * by_log_tau) * vectors[BY_MODE, j]
-            entry += (tau * mean.z * by_mode - tau_square * by_log_tau) * vectors[BY_LOG_TAU, j]
-            entry += with_shift * vectors[BY_SHIFT, j] + by_shift * vectors[WITH_SHIFT, j]
-            entry += with_spread * vectors[BY_SPREAD, j] + by_spread * vectors[WITH_SPREAD, j]
-            work.hessian[i, j] -= entry + _column_sum(pack, SCORE, j) if i < size - 1 else entry
+        own, mean = 1.0 if i == size - 1 else 0.0, splat(0.0)
+        by_mode = (own * (scores - sigma * weights * mode) - sigma * sums[WEIGHT, i]) * tau * tau
+        by_shift = own * mode + sigma * by_mode
+        by_weight = sums[SKEW, i] + skews * by_shift
+        by_log_tau = -sigma * (own * weights + 0.5 * sigma * by_weight) * tau * tau
+        for node in range(count):
+            by_node = by_mode + tau * by_log_tau * rule.nodes[node, 0]
+            by_g = sums[SCORE + node, i] + own * work.nodes[BY_SIGMA, node]
+            by_g += work.nodes[SLOPE, node] * by_node
+            left[i, node], right[i, node] = by_g * work.nodes[SHARE, node], by_g
+            mean += left[i, node]
+        work.found[-1, i] += by_log_tau + mean
+        # `with_` is the vector whose symmetric product with that gradient enters the Hessian.
+        with_shift = sums[MEAN_WEIGHT, i] + 0.5 * omegas * by_shift
+        with_spread = tau * (sums[TILT, i] + tilts * by_shift)
+        with_spread += 0.5 * z_squared_weight * tau * tau * (own + sigma * by_log_tau)
+        with_mode = -sigma * with_shift - 0.5 * by_mode - tau * z * by_log_tau
+        with_log_tau = of_log_tau * by_log_tau - sigma * with_spread
+        with_sigma = of_curvature * (own * weights + 2.0 * sigma * by_weight) + of_shift * by_mode
+        with_sigma += tau * z_score * by_log_tau - of_mode * (sums[WEIGHT, i] + weights * by_shift)
+        work.found[size - 1, i] += (1.0 + own) * (with_sigma - mode * with_shift - with_spread)
+        left[i, count], right[i, count] = -mean, mean
+        left[i, count + 1] = right[i, count + 2] = with_mode
+        left[i, count + 2] = right[i, count + 1] = by_mode
+        left[i, count + 3] = right[i, count + 4] = with_log_tau
+        left[i, count + 4] = right[i, count + 3] = by_log_tau
+        for array in range(WEIGHT, len(sums)):
+            sums[array, i] = splat(0.0)
+    _add_products(left, right, unsigned(0), unsigned(count + MORE_TERMS), work.found, True)

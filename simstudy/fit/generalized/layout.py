@@ -1,33 +1,55 @@
-"""How the rows of a batch hang together through their random effects.
+"""How the rows of a batch hang together through their random effects, and fill the lanes.
 
 A cell is a run of rows with the same unit of every grouping, or one row if there is none. A block
 is the shortest run of cells that shares no unit with other rows, so its integral stands alone.
-Within a block, effects are numbered from the grouping with most units to that with fewest: nested
-groupings then cause no fill in the factor, and crossed ones little.
+Where the groupings are nested, eight blocks can stand side by side and be worked on as one: rows
+of no trials pad them to the same shape.
 """
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.errors import InputError
+from simstudy.fit.generalized.random_part import RandomPart
+from simstudy.fit.packing import Packing, pack, scatter
 from simstudy.model.design import Grouping
+from simstudy.model.families.family import Rows
 from simstudy.model.grouping import batch_codes
-from simstudy.numeric.arrays import Ints
-from simstudy.numeric.sparse_cholesky import Pattern, analyse
+from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.blocks import block_of_row, bounds_of
+from simstudy.numeric.jit import inline
+from simstudy.numeric.lanes import WIDTH, aligned_zeros
+from simstudy.numeric.sparse_cholesky import Pattern, analyse, unsigned
 
 # The time grows with the cube of this, and the memory with its square.
 MOST_CROSSED = 3000
+# The arrays of `Layout.data`.
+OUTCOME, TRIALS, OFFSET, COLUMNS = range(4)
 
 
-class Blocks(NamedTuple):
-    """Bounds: each set's blocks, each block's cells and effects, and each cell's rows."""
-
-    of_set: Ints
+class Layout(NamedTuple):
+    # How many blocks stand side by side: 1 or `WIDTH`.
+    lanes: int
+    packing: Packing
+    # Bounds of each block's cells, and of each cell's rows.
     cells: Ints
-    effects: Ints
     rows: Ints
+
+    def data(self, rows: Rows, *columns: Floats) -> Floats:
+        """(arrays, rows, lanes)"""
+        parts = [rows.outcome[None], rows.trials[None], rows.offset[None], *columns]
+        ends = np.cumsum([len(part) for part in parts])
+        data = aligned_zeros(ends[-1], self.rows[-1] * self.lanes)
+        for part, target in zip(parts, np.split(data, ends[:-1]), strict=True):
+            scatter(self.packing, part, target)
+        return data.reshape(len(data), self.rows[-1], self.lanes)
+
+    def seats(self, bounds: Ints) -> Ints:
+        """Which of the runs with these bounds holds each fitted row: run * lanes + lane."""
+        row, lane = np.divmod(self.packing.places, self.lanes)
+        return block_of_row(bounds)[row] * self.lanes + lane
 
 
 class Joins(NamedTuple):
@@ -36,38 +58,87 @@ class Joins(NamedTuple):
     effects: Ints
     places: Ints
     pattern: Pattern
+    # Of each block's effects.
+    bounds: Ints
 
 
-def lay_out(groups: Sequence[Grouping], bounds: Ints, source: Ints | None) -> tuple[Blocks, Joins]:
-    """`groups` has the grouping of each of a cell's effects, innermost first.
+class Query(NamedTuple):
+    """A kernel adds to `values`, (queries, 1 or blocks, lanes). `gradients` may be empty."""
 
-    Rows with the same `source` stay in one cell.
-    """
-    count = bounds[-1]
-    units = np.array([batch_codes(group, bounds) for group in groups], np.int64)
-    units = units.reshape(len(groups), count)
-    fresh = np.full(count + 1, not groups)
-    if source is not None:
-        fresh[1:-1] &= source[1:] != source[:-1]
-    fresh[bounds] = True
-    fresh[1:-1] |= (units[:, 1:] != units[:, :-1]).any(axis=0)
-    rows = np.flatnonzero(fresh)
-    units, cells = units[:, rows[:-1]], np.arange(len(rows) - 1)
+    sets: Ints
+    points: Floats
+    values: Floats
+    gradients: Floats
 
-    reach, lasts = cells, []
-    for group, unit in zip(groups, units, strict=True):
-        last = np.zeros(group.counts.sum(), np.int64)
+
+def by_unit(values: Floats, units: int) -> Floats:
+    """From a query's values for packed blocks: (queries, units), where one unit is the whole."""
+    values = values.reshape(len(values), values.shape[1] * WIDTH)
+    return values.sum(axis=1, keepdims=True) if units == 1 else values[:, :units]
+
+
+@inline
+def span(bounds: Ints, index: int) -> tuple[int, int]:
+    """The start and the end of one of the runs with these bounds."""
+    return unsigned(bounds[index]), unsigned(bounds[unsigned(index + 1)])
+
+
+def one_by_one(random: RandomPart) -> tuple[Layout, Ints]:
+    """Also each cell's unit for each of its effects: (effects, cells)."""
+    rows, cells = random.cells, np.arange(len(random.cells) - 1)
+    units = [batch_codes(group, random.bounds)[rows[:-1]] for group in random.groups]
+    reach = cells
+    for unit in units:
+        last = np.zeros_like(cells)
         np.maximum.at(last, unit, cells)
         reach = np.maximum(reach, last[unit])
-        lasts.append(last)
-    block_cells = np.append(0, np.flatnonzero(np.maximum.accumulate(reach) == cells) + 1)
+    blocks = np.append(0, np.flatnonzero(np.maximum.accumulate(reach) == cells) + 1)
+    of_set, levels = np.searchsorted(rows[blocks], random.bounds), rows[blocks]
+    seats, sizes = np.arange(len(blocks) - 1), np.diff(levels)
+    layout = Layout(1, Packing(of_set, levels, np.arange(rows[-1]), seats, sizes), blocks, rows)
+    return layout, np.array(units, np.int64).reshape(len(units), len(cells))
 
-    block_of_cell = np.repeat(np.arange(len(block_cells) - 1), np.diff(block_cells))
-    block_of_effect = block_of_cell[np.concatenate([cells[:0], *lasts])]
-    number = np.empty_like(block_of_effect)
-    number[np.argsort(block_of_effect, kind="stable")] = np.arange(len(number))
-    firsts = np.cumsum([0, *map(len, lasts)])[:-1]
-    effects = np.ascontiguousarray(number[units + firsts[:, None]].T)
+
+def packed(group: Grouping, bounds: Ints) -> Layout:
+    """For one grouping, whose units are both cells and blocks."""
+    packing = pack(group, bounds)
+    return Layout(WIDTH, packing, np.arange(len(packing.levels)), packing.levels)
+
+
+def side_by_side(random: RandomPart) -> tuple[Layout, Ints]:
+    """As `one_by_one`, for one grouping or two. It is of use only in the sets that are nested."""
+    layout = packed(random.groups[0], random.bounds) if random.levels == 1 else _nested(random)
+    outer = block_of_row(layout.cells)
+    units = [np.arange(len(outer))] * random.inner + [outer] * (random.size - random.inner)
+    return layout, np.array(units)
+
+
+def _nested(random: RandomPart) -> Layout:
+    """The outer units are packed as if their cells were rows, with the largest cells first."""
+    outer, firsts, sizes = random.groups[-1], random.cells[:-1], np.diff(random.cells)
+    of_set = np.searchsorted(random.cells, random.bounds)
+    order = np.lexsort((-sizes, block_of_row(of_set)))
+    by_cell = pack(replace(outer, codes=outer.codes[firsts[order]]), of_set)
+    cell, lane = np.divmod(by_cell.places[np.argsort(order)], WIDTH)
+    depths = np.zeros(by_cell.levels[-1], np.int64)
+    np.maximum.at(depths, cell, sizes)
+    rows = bounds_of(depths)
+    places = np.repeat((rows[cell] - firsts) * WIDTH + lane, sizes) + WIDTH * np.arange(sizes.sum())
+    packing = by_cell._replace(levels=rows[by_cell.levels], places=places)
+    return Layout(WIDTH, packing, by_cell.levels, rows)
+
+
+def join(layout: Layout, units: Ints) -> Joins:
+    """A block's effects are numbered from the grouping with most units to that with fewest.
+
+    Nested groupings then cause no fill in the factor, and crossed ones little.
+    """
+    counts = units.max(axis=1, initial=-1) + 1
+    effects, blocks = units.T + bounds_of(counts)[:-1], np.empty(counts.sum(), np.int64)
+    blocks[effects] = block_of_row(layout.cells)[:, None]
+    number = np.empty_like(blocks)
+    number[np.argsort(blocks, kind="stable")] = np.arange(len(number))
+    effects = np.ascontiguousarray(number[effects])
     try:
         pattern, places = analyse(effects, len(number), MOST_CROSSED)
     except OverflowError:
@@ -75,8 +146,5 @@ def lay_out(groups: Sequence[Grouping], bounds: Ints, source: Ints | None) -> tu
             f"the crossed groupings tie more than the limit of {MOST_CROSSED:,} random effects "
             "together, beside those of the largest grouping"
         ) from None
-
-    sizes = np.bincount(block_of_effect, minlength=len(block_cells) - 1)
-    of_set = np.searchsorted(rows[block_cells], bounds)
-    blocks = Blocks(of_set, block_cells, np.append(0, np.cumsum(sizes)), rows)
-    return blocks, Joins(effects, places, pattern)
+    sizes = np.bincount(blocks, minlength=len(layout.cells) - 1)
+    return Joins(effects, places, pattern, bounds_of(sizes))

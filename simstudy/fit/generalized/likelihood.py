@@ -32,7 +32,8 @@ class NamedLikelihood:
         found = np.full((len(sets), units), np.nan)
         for count in set(nodes.tolist()) - {0}:
             chosen = nodes == count
-            found[chosen] = problem.integral.values(sets[chosen], points[chosen], count, units)
+            integral = problem.integral(count, by_unit=units > 1)
+            found[chosen] = integral.values(sets[chosen], points[chosen], count, units)
         found += constant[sets]
         if gap_counts is not None:
             gaps = np.diff(values[:, problem.located - gap_counts.shape[2] - 1 : problem.located])
@@ -53,7 +54,12 @@ class NamedLikelihood:
     @cached_property
     def _unit_sums(self) -> tuple[Floats, Floats | None]:
         rows = self.problem.rows
-        units = block_of_row(rows.bounds), self.problem.integral.unit_of_row()
+        sets, places = block_of_row(rows.bounds), np.zeros(len(rows.outcome), np.int64)
+        for count in set(self.nodes.tolist()) - {0}:
+            layout = self.problem.integral(count, by_unit=True).layout
+            own = layout.seats(layout.packing.levels) - layout.lanes * layout.packing.blocks[sets]
+            places = np.where(self.nodes[sets] == count, own, places)
+        units = sets, places
         constant = np.zeros((len(self.nodes), units[1].max(initial=0) + 1))
         np.add.at(constant, units, 0.0 if rows.constant is None else rows.constant)
         if rows.gaps is None:

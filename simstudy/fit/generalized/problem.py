@@ -1,14 +1,12 @@
 """A batch of rows as an objective to climb. Its points are the working ones of `any_effects`."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.fit.generalized.any_effects import AnyEffects
-from simstudy.fit.generalized.one_intercept import NoEffects, OneIntercept
+from simstudy.fit.generalized.any_effects import FEW_NODES, AnyEffects
+from simstudy.fit.generalized.one_intercept import OneIntercept
 from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.fit.result import Predicted
 from simstudy.model.families.family import Rows
@@ -21,17 +19,16 @@ from simstudy.numeric.optimizer import Derivatives, Optimum, maximize
 # Newton's last step, which is then taken, would gain less than this.
 TOLERANCE, MOST_PASSES = 1e-9, 300
 # The same for the two stages of `approach`.
-BY_LAPLACE, BY_NODES = (0.05, 8), (1e-3, 4)
+BY_FEW, BY_ALL = (0.5, 8), (1e-5, 6)
 # How far a value may depend on where the search for the modes began.
 NOISE = 1e-7
 
 
 class Problem:
-    """`thin` lets an outer grouping have fewer nodes than the inner one."""
-
-    def __init__(self, rows: Rows, random: RandomPart, thin: bool = False) -> None:
+    def __init__(self, rows: Rows, random: RandomPart) -> None:
         columns, self.basis = orthonormal(np.array(rows.columns, order="C"), rows.bounds)
-        self.rows, self.random, self.thin = replace(rows, columns=columns), random, thin
+        self.rows, self.random = replace(rows, columns=columns), random
+        self._integrals: dict[tuple[bool, bool], AnyEffects | OneIntercept] = {}
         self.located = rows.located
         self.kinds = "f" * self.located + random.effects.kinds + "s" * rows.shaped
         self.inverse_basis = lower_inverses(self.basis)
@@ -42,39 +39,36 @@ class Problem:
             self.gap_counts = block_sums(rows.gaps, rows.bounds)
             self.gap_columns = np.diff(self.inverse_basis.mT[:, -len(rows.gaps) - 1 :], axis=1)
 
-    @cached_property
-    def integral(self) -> AnyEffects | OneIntercept:
-        rows, random = self.rows, self.random
+    def integral(self, nodes: int, by_unit: bool = False) -> AnyEffects | OneIntercept:
+        """The quickest that can take so many nodes, and give each unit's share if need be."""
+        rows, random, made = self.rows, self.random, self._integrals
         plain = rows.width == 1 and not rows.shaped and rows.slopes is None
-        if plain and random.size == 0:
-            return NoEffects(rows, random)
-        if plain and random.size == 1 and random.flat:
-            return OneIntercept(rows, random.groups[0])
-        return AnyEffects(rows, random, self.thin)
-
-    def climb(self, sets: Ints, start: Floats, nodes: int, tolerance: float = TOLERANCE) -> Optimum:
-        """The values leave out `constant`."""
-        return self._climb(self.integral.derivatives, sets, start, nodes, tolerance, MOST_PASSES)
+        exact = plain and random.flat and (random.size == 1 or not (random.size or by_unit))
+        packed = random.levels == 1 or nodes > 1
+        if (key := (exact, packed)) not in made:
+            made[key] = OneIntercept(rows, random) if exact else AnyEffects(rows, random, packed)
+        return made[key]
 
     def approach(self, sets: Ints, start: Floats, nodes: int) -> Floats:
-        """Points near the maximum under so many nodes, found by cheaper passes than `climb`'s."""
-        integral = self.integral
-        start = self._climb(integral.derivatives, sets, start, 1, *BY_LAPLACE).point
-        if isinstance(integral, AnyEffects) and not self.rows.shaped:
-            return self._climb(integral.with_last_hessian, sets, start, nodes, *BY_NODES).point
-        return start
+        """Points near the maximum under so many nodes, found by rough passes."""
+        points = self.climb(sets, start, min(nodes, FEW_NODES), *BY_FEW, rough=True).point
+        if isinstance(self.integral(nodes), AnyEffects) and not self.rows.shaped:
+            points = self.climb(sets, points, nodes, *BY_ALL, rough=True).point
+        return self.random.unmirrored(points)
 
-    def _climb(
+    def climb(
         self,
-        derivatives: Callable[[Ints, Floats, int], Derivatives],
         sets: Ints,
         start: Floats,
         nodes: int,
-        tolerance: float,
-        passes: int,
+        tolerance: float = TOLERANCE,
+        passes: int = MOST_PASSES,
+        rough: bool = False,
     ) -> Optimum:
+        """The values leave out `constant`."""
+
         def objective(sets: Ints, points: Floats) -> Derivatives:
-            found = derivatives(sets, points, nodes)
+            found = self.integral(nodes).derivatives(sets, points, nodes, rough)
             if self.rows.gaps is not None:
                 self._add_gaps(found, sets, points[:, : self.located])
             return found
@@ -124,7 +118,7 @@ class Problem:
         random, found = self.random, []
         if not random.size:
             return ()
-        modes, factor = self.integral.modes(sets, points[sets]), random.factor_at(points)
+        modes, factor = self.integral(1).modes(sets, points[sets]), random.factor_at(points)
         factor[np.setdiff1d(np.arange(len(factor)), sets)] = np.nan
         for term, span, back in zip(
             random.terms, random.spans, random.effects.inverse_bases, strict=True

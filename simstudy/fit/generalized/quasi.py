@@ -82,75 +82,47 @@ class WorkingModel:
             slopes=combined(self.signs[:, :, None]),
         )
 
-    def shifts(self, problem: Problem, sets: Ints, points: Floats) -> Floats:
-        """The predictors' random parts at the conditional modes."""
-        random, modes = problem.random, problem.integral.modes(sets, points[sets])
-        each = len(modes.cell_of_row) // len(self.set_of_row)
-        factor = random.factor_at(points)[self.set_of_row]
-        effects = (factor * modes.mode[modes.cell_of_row[::each], None]).sum(axis=-1)
-        return (self.signs[:, random.targets, None] * (random.columns * effects.T)).sum(axis=1)
-
-
-@dataclass
-class Rounds:
-    """Where the iteration stands. `points` hold the coefficients of the design's own columns."""
-
-    eta: Floats
-    last_move: Floats
-    points: Floats
-    # The share of each move that is made; it falls where the moves swing back and forth.
-    damping: Floats
-    settled: Bools
+    def refit(self, eta: Floats, points: Floats, sets: Ints) -> tuple[Floats, Floats, Bools]:
+        """The working model's estimates for these sets, its predictors, and which converged."""
+        problem, points = self.problem(eta, points)
+        best, random = problem.climb(sets, points[sets], 1), problem.random
+        points[sets] = best.point
+        found = np.hstack([problem.coefficients(points), points[:, problem.located :]])
+        eta = self.fixed(found)
+        if self.penalised and random.size:
+            modes = problem.integral(1).modes(sets, best.point)
+            mode = modes.mode[modes.cell_of_row[:: len(modes.cell_of_row) // len(self.set_of_row)]]
+            effects = (random.factor_at(points)[self.set_of_row] * mode[:, None]).sum(axis=-1)
+            eta += (self.signs[:, random.targets, None] * (random.columns * effects.T)).sum(axis=1)
+        return found[sets], eta, best.converged
 
 
 def iterate(model: WorkingModel, sets: Ints, start: Floats) -> tuple[Problem, Floats, Bools]:
-    """The last working model, its points, and which sets have settled."""
-    eta, count = model.fixed(start), len(start)
-    state = Rounds(eta, np.zeros_like(eta), start.copy(), np.ones(count), np.zeros(count, np.bool_))
-    _run(model, state, sets, MOST_ROUNDS)
-    return *model.problem(state.eta, state.points), state.settled
+    """The last working model, its points, and which sets have settled.
 
-
-def _run(model: WorkingModel, state: Rounds, sets: Ints, rounds: int) -> None:
-    while rounds and 2 * len(sets) > len(state.points):
-        sets, rounds = _round(model, state, sets), rounds - 1
-    if rounds and len(sets):
-        # Each round works on whole arrays, so the few that remain go on by themselves.
-        rows = np.isin(model.set_of_row, sets)
-        rest = Rounds(
-            state.eta[:, rows],
-            state.last_move[:, rows],
-            state.points[sets],
-            state.damping[sets],
-            state.settled[sets],
-        )
-        _run(
-            replace(model, design=some_sets(model.design, sets)),
-            rest,
-            np.arange(len(sets)),
-            rounds,
-        )
-        state.eta[:, rows], state.points[sets] = rest.eta, rest.points
-        state.settled[sets] = rest.settled
-
-
-def _round(model: WorkingModel, state: Rounds, sets: Ints) -> Ints:
-    """Fit the working model, move the predictors, and return the sets that go on."""
-    problem, points = model.problem(state.eta, state.points)
-    best, bounds = problem.climb(sets, points[sets], 1), model.design.bounds
-    points[sets] = state.points[sets] = best.point
-    state.points[sets, : problem.located] = problem.coefficients(points)[sets]
-    move = model.fixed(state.points) - state.eta
-    if model.penalised and problem.random.size:
-        move += model.shifts(problem, sets, points)
-    longest = np.maximum.reduceat(np.append(np.abs(move).max(axis=0), 0), bounds)[sets]
-    products = np.stack([move * state.last_move, state.last_move**2]).sum(axis=1)
-    along, before = block_sums(products, bounds)[sets].T
-    secant = state.damping[sets] / (1 - np.minimum(along / np.maximum(before, 1e-300), 0.5))
-    state.damping[sets], state.last_move = secant.clip(LEAST_DAMPING, 1), move
-    share = np.zeros(len(points))
-    share[sets] = np.minimum(state.damping[sets], LONGEST_MOVE / longest)
-    share = share[model.set_of_row]
-    state.eta = np.where(share > 0, state.eta + share * move, state.eta)
-    state.settled[sets] = best.converged & (longest < SETTLED)
-    return sets[best.converged & (longest >= SETTLED)]
+    `start` holds the coefficients of the design's own columns.
+    """
+    eta, points, settled = model.fixed(start), start.copy(), np.zeros(len(start), np.bool_)
+    # The share of each move that is made; it falls where the moves swing back and forth.
+    damping, last_move = np.ones(len(start)), np.zeros_like(eta)
+    part, held, rows = model, np.arange(len(start)), np.arange(eta.shape[1])
+    for _ in range(MOST_ROUNDS):
+        if not len(sets):
+            break
+        if 2 * len(sets) <= len(held):
+            # Each round works on whole arrays, so the few that remain go on by themselves.
+            held, rows = sets, np.flatnonzero(np.isin(model.set_of_row, sets))
+            part = replace(model, design=some_sets(model.design, sets))
+        own, bounds, now = np.searchsorted(held, sets), part.design.bounds, eta.take(rows, 1)
+        points[sets], wanted, converged = part.refit(now, points[held], own)
+        move, last, share = wanted - now, last_move.take(rows, 1), np.zeros(len(held))
+        longest = np.maximum.reduceat(np.append(np.abs(move).max(axis=0), 0), bounds)[own]
+        along, before = block_sums(np.stack([move * last, last**2]).sum(axis=1), bounds)[own].T
+        secant = damping[sets] / (1 - np.minimum(along / np.maximum(before, 1e-300), 0.5))
+        damping[sets], last_move[:, rows] = secant.clip(LEAST_DAMPING, 1), move
+        share[own] = np.minimum(damping[sets], LONGEST_MOVE / longest)
+        share = share[part.set_of_row]
+        eta[:, rows] = np.where(share > 0, now + share * move, now)
+        settled[sets] = converged & (longest < SETTLED)
+        sets = sets[converged & (longest >= SETTLED)]
+    return *model.problem(eta, points), settled

@@ -7,22 +7,26 @@ from functools import cached_property
 import numpy as np
 
 from simstudy.errors import InputError
-from simstudy.fit.generalized.layout import Blocks, Joins, lay_out
 from simstudy.fit.random_effects import Effects, spans
 from simstudy.model.design import Design, Grouping, RandomTerm
 from simstudy.model.families.family import Rows
 from simstudy.model.naming import effect_names
-from simstudy.numeric.arrays import Bools, Floats
-from simstudy.numeric.complex_step import slopes
+from simstudy.numeric.arrays import Bools, Floats, Ints
+from simstudy.numeric.linalg import semidefinite_factors
 
 # The kernel keeps a row's matrices on the stack.
 MOST_EFFECTS = 30
 
 
 class RandomPart:
-    """`prefixes` name the predictors that each have their own effects, and `rows` are fitted."""
+    """`prefixes` name the predictors that each have their own effects, and `rows` are fitted.
 
-    def __init__(self, design: Design, prefixes: Sequence[str], rows: Rows) -> None:
+    `default_rule` says that the user has not stated the number of nodes.
+    """
+
+    def __init__(
+        self, design: Design, prefixes: Sequence[str], rows: Rows, default_rule: bool = False
+    ) -> None:
         width, self.bounds, self.source = len(prefixes), rows.bounds, rows.source
         self.size = width * sum(len(term.effects.names) for term in design.random)
         if self.size > MOST_EFFECTS:
@@ -37,17 +41,18 @@ class RandomPart:
         # Where each term's effects stand in the vector.
         self.spans = spans(sizes[::-1])[::-1]
         self.flat = all(term.effects.names == ("Intercept",) for term in design.random)
+        self.width, self.count, self.default_rule = width, len(design.outcome), default_rule
+        # The predictor that each effect adds to, and its grouping.
         self.targets = np.zeros(self.size, np.int64)
-        # Standardised, over the design's rows.
-        self.columns = np.empty((self.size, len(design.outcome)))
         self.groups: list[Grouping] = []
-        for term, span, columns in zip(self.terms, self.spans, self.effects.columns, strict=True):
-            size, group = len(columns), term.group
-            self.targets[span] = np.arange(size) * width // size
-            self.columns[span] = sum(columns[:, a::width] for a in range(width))
+        for term, span, size in zip(self.terms, self.spans, sizes, strict=True):
+            self.targets[span], group = np.arange(size) * width // size, term.group
             if rows.source is not None:
                 group = replace(group, codes=group.codes[rows.source])
             self.groups[:0] = [group] * size
+        # The places above the diagonal of each unstructured term's factor.
+        pairs = zip(self.terms, sizes, strict=True)
+        self.mirror = self.factor([np.tri(q, k=-1).T * (t.structure == "un") for t, q in pairs], ())
         self.levels = len({group.name for group in self.groups})
         # How many effects the innermost grouping has.
         self.inner = sum(group.name == self.groups[0].name for group in self.groups)
@@ -61,24 +66,46 @@ class RandomPart:
 
     def factor_at(self, points: Floats) -> Floats:
         """F, for working points (..., parameters)."""
-        return self._factor_of(points[..., self.span])
+        return self.factor_of(points[..., self.span], mirrored=False)
 
-    def pull_back(self, points: Floats, by_factor: Floats) -> Floats:
-        """A gradient by the terms' parameters, from one by the rows of F, end to end."""
-        turns = slopes(self._factor_of, points[..., self.span])
-        return np.moveaxis((turns.reshape(len(turns), *by_factor.shape) * by_factor).sum(-1), 0, -1)
+    def factor_of(self, own: Floats, mirrored: bool) -> Floats:
+        """F, for the terms' own parameters.
 
-    def _factor_of(self, own: Floats) -> Floats:
-        return self.factor(self.effects.factors(own), own.shape[:-1])
+        Where a triangular F has a small first entry, the likelihood has a long curved ridge. It
+        has none if the points are `mirrored` to give a symmetric F, but then it has no edges.
+        """
+        factor = self.factor(self.effects.factors(own), own.shape[:-1])
+        return factor + self.mirror * factor.mT if mirrored else factor
+
+    def unmirrored(self, points: Floats) -> Floats:
+        """Change mirrored points to the usual ones of the same covariance."""
+        own = points[:, self.span]
+        factor = self.factor_of(own, mirrored=True)
+        for span, place in zip(self.spans, self.effects.spans, strict=True):
+            if self.mirror[span].any():
+                lower = semidefinite_factors(factor[:, span] @ factor[:, span].mT)
+                own[:, place] = lower[:, np.tri(lower.shape[1], dtype=np.bool_)]
+        return points
 
     @cached_property
-    def layout(self) -> tuple[Blocks, Joins]:
-        return lay_out(self.groups, self.bounds, self.source)
+    def columns(self) -> Floats:
+        """Standardised, over the design's rows."""
+        each = np.vstack([np.empty((0, self.count * self.width)), *self.effects.columns[::-1]])
+        return each.reshape(self.size, self.count, self.width).sum(axis=2)
+
+    @cached_property
+    def cells(self) -> Ints:
+        """Bounds of the runs of rows that have the same units, or else the same source."""
+        fresh = np.zeros(self.bounds[-1] + 1, np.bool_)
+        source = np.arange(self.bounds[-1]) if self.source is None else self.source
+        for codes in [group.codes for group in self.groups] or [source]:
+            fresh[1:-1] |= codes[1:] != codes[:-1]
+        fresh[self.bounds] = True
+        return np.flatnonzero(fresh)
 
     def nested(self) -> Bools:
         """The sets in which each innermost unit is one cell, and so lies inside the other units."""
-        blocks, _ = self.layout
-        return np.diff(blocks.cells[blocks.of_set]) == self.groups[0].counts
+        return np.diff(np.searchsorted(self.cells, self.bounds)) == self.groups[0].counts
 
 
 def _for_each_predictor(term: RandomTerm, prefixes: Sequence[str]) -> RandomTerm:

@@ -42,4 +42,5 @@ def _spreads(design: Design, family: Family, problem: Problem, points: Floats) -
         least.append(0.2 / np.sqrt(information))
     # The spread of inner units includes that of the units that hold them.
     variances[-1] -= problem.random.nested() * variances[-2]
-    return 1.2 * np.sqrt(np.maximum(variances, least)).T
+    # A logit's scores understate the spread.
+    return (1.0 if family.outcome == "count" else 1.45) * np.sqrt(np.maximum(variances, least)).T

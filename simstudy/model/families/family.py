@@ -41,7 +41,7 @@ class Drawing(Protocol):
 
 
 @inline
-def nothing(y: float, n: float, shape: Lanes) -> Lanes:
+def nothing(y: Lanes, n: Lanes, shape: Lanes) -> Lanes:
     return splat(0.0)
 
 
@@ -171,13 +171,9 @@ class Family:
         """The columns of each predictor, and the sign with which each random part enters it."""
         return design.location.values[None], np.ones((1, 1))
 
-    def recession(self, rows: Rows) -> Floats:
-        """(rows, vectors, coefficients): a row's likelihood never falls along v if all a'v >= 0."""
-        signs = np.stack([rows.outcome > 0, -1.0 * (rows.outcome < self.ceiling(rows))], axis=1)
-        return signs[:, :, None] * rows.columns.T[:, None, :]
-
-    def ceiling(self, rows: Rows) -> Floats | float:
-        return rows.trials
+    def recession(self, y: Floats, n: Floats, width: int) -> Floats:
+        """(rows, vectors, width): a row's likelihood never falls as eta moves by v if a'v >= 0."""
+        return np.stack([y > 0, -1.0 * ((y < n) | (self.outcome == "count"))], axis=1)[..., None]
 
 
 def plain_rows(design: Design, density: Density) -> Rows:

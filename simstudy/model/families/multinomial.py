@@ -23,42 +23,42 @@ from simstudy.model.families.family import (
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.blocks import block_sums
 from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import LaneArray, Lanes, splat
+from simstudy.numeric.lanes import LaneArray, Lanes, splat, where
 
 
 @inline
-def _odds_total(t: LaneArray, width: int) -> Lanes:
+def _odds_total(n: Lanes, t: LaneArray) -> Lanes:
     total = splat(1.0)
-    for a in range(width):
-        total += t[a]
+    for a in range(len(t)):
+        total += n * t[a]
     return total
 
 
 @inline
-def log_density(y: float, eta: LaneArray, t: LaneArray, width: int) -> Pair:
-    return eta[int(y) - 1] if y else splat(0.0), _odds_total(t, width)
-
-
-@inline
-def derivatives(y: float, t: LaneArray, score: LaneArray, weight: LaneArray, width: int) -> None:
-    share = 1.0 / _odds_total(t, width)
-    for a in range(width):
-        p = t[a] * share
-        score[a] = (1.0 if y == a + 1 else 0.0) - p
-        for b in range(width):
+def expand(
+    y: Lanes, n: Lanes, eta: LaneArray, t: LaneArray, score: LaneArray, weight: LaneArray
+) -> Pair:
+    """The log density, as a `Density` gives it. Sets the score and the weight."""
+    own, total = splat(0.0), _odds_total(n, t)
+    share = n / total
+    for a in range(len(t)):
+        own, p = where(y == a + 1, eta[a], own), t[a] * share
+        score[a] = where(y == a + 1, 1.0, 0.0) - p
+        for b in range(len(t)):
             weight[a, b] = p * ((1.0 if a == b else 0.0) - t[b] * share)
+    return own, total
 
 
 @inline
-def weight_slopes(t: LaneArray, form: LaneArray, bend: LaneArray, width: int) -> None:
+def weight_slopes(n: Lanes, t: LaneArray, form: LaneArray, bend: LaneArray) -> None:
     """The derivative by each predictor of sum(form * weight), for a symmetric form."""
-    share, mean = 1.0 / _odds_total(t, width), splat(0.0)
-    for a in range(width):
+    share, mean = n / _odds_total(n, t), splat(0.0)
+    for a in range(len(t)):
         bend[a] = form[a, a]
-        for b in range(width):
+        for b in range(len(t)):
             bend[a] -= 2.0 * form[a, b] * t[b] * share
         mean += bend[a] * t[a] * share
-    for a in range(width):
+    for a in range(len(t)):
         bend[a] = (bend[a] - mean) * t[a] * share
 
 
@@ -99,8 +99,6 @@ class Multinomial(Family):
         p = odds / odds.sum(axis=0)
         return Linearised(p, chosen(design) / p - 1, np.eye(len(p))[:, 1:, None] - p[1:])
 
-    def recession(self, rows: Rows) -> Floats:
-        own = np.eye(rows.width + 1)[:, 1:]
-        ahead = own[rows.outcome.astype(np.int64), None, :] - own
-        vectors = ahead[..., None] * rows.columns.T[:, None, None, :]
-        return vectors.reshape(*ahead.shape[:2], rows.width * len(rows.columns))
+    def recession(self, y: Floats, n: Floats, width: int) -> Floats:
+        own = np.eye(width + 1)[:, 1:]
+        return own[y.astype(np.int64), None] - own

@@ -10,7 +10,7 @@ from simstudy.model.families.poisson import Poisson
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import log
 from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import Lanes, splat, where
+from simstudy.numeric.lanes import Lanes, any_lane, maximum, splat, where
 
 # Below this count, the negative binomial's gamma functions are a plain product.
 FEW = 16
@@ -38,18 +38,18 @@ def negbin_derivatives(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) -
 
 
 @inline
-def negbin_normaliser(y: float, n: float, shape: Lanes) -> Lanes:
+def negbin_normaliser(y: Lanes, n: Lanes, shape: Lanes) -> Lanes:
     """The sum of log(1 + j shape) over j < y."""
-    product = splat(1.0)
-    for count in range(1, int(min(y, FEW))):
-        product *= 1.0 + count * shape
-    if y <= FEW:
+    product, count = splat(1.0), 1
+    while count < FEW and any_lane(y > count):
+        product, count = product * where(y > count, 1.0 + count * shape, 1.0), count + 1
+    if not any_lane(y > FEW):
         return log(product)
-    return log(product) + _euler_maclaurin(y, shape) - _euler_maclaurin(float(FEW), shape)
+    return log(product) + _euler_maclaurin(maximum(y, FEW), shape) - _euler_maclaurin(FEW, shape)
 
 
 @inline
-def _euler_maclaurin(end: float, shape: Lanes) -> Lanes:
+def _euler_maclaurin(end: Lanes, shape: Lanes) -> Lanes:
     x = end * shape
     slope = shape / (1.0 + x)
     series = slope * (1 / 12 - slope * slope * (1 / 360 - slope * slope / 1260))

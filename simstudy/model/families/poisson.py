@@ -65,6 +65,3 @@ class Poisson(Family):
     def linearise(self, design: Design, eta: Floats) -> Linearised:
         mean = np.exp(eta)
         return Linearised(mean, design.outcome / mean - 1)
-
-    def ceiling(self, rows: Rows) -> Floats | float:
-        return np.inf

@@ -8,9 +8,10 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from simstudy.errors import InputError
 from simstudy.fit.generalized import fit, nodes_of
-from simstudy.fit.generalized.separation import separated
+from simstudy.fit.generalized.separation import have_a_side
 from simstudy.fit.result import Ending
 from simstudy.model.build import build_design
+from simstudy.model.frames import to_frame
 from simstudy.model.options import parse_model
 from simstudy.numeric.blocks import block_of_row
 from tests.support.generalized import MODELS, errors, example, fitted, frame_of
@@ -138,6 +139,15 @@ def test_a_negative_binomial_without_overdispersion_is_the_poisson():
     assert (fits.loglik > poisson.loglik - 1e-5).all()
 
 
+def test_theta_is_infinite_just_where_the_score_for_overdispersion_is_negative():
+    model, batch = example("poisson", "none", sets=range(100))
+    design, poisson = fitted(model, batch)
+    fixed = poisson.estimate[block_of_row(design.bounds)] * design.location.values.T
+    excess = (design.outcome - np.exp(fixed.sum(axis=1) + design.offset)) ** 2 - design.outcome
+    theta = fitted(model | {"family": "negbin"}, batch)[1].estimate[:, -1]
+    assert np.isinf(theta).tolist() == (np.add.reduceat(excess, design.bounds[:-1]) < 0).tolist()
+
+
 def spoilt(kind, fault):
     model, frame = frame_of("ordinal" if kind == "multinomial" else kind)
     model["family"] = kind if kind == "multinomial" else model["family"]
@@ -210,7 +220,7 @@ def test_separation_agrees_with_a_linear_programme():
     vectors = x * rng.choice([-1, 1], (count, rows, 1))
     expected = [linprog(-a.sum(0), -a, np.zeros(rows), bounds=(-1, 1)).fun < -1e-7 for a in vectors]
     assert 50 < sum(expected) < 250
-    assert separated(vectors.reshape(-1, 4), rows * np.arange(count + 1)).tolist() == expected
+    assert list(map(have_a_side, vectors)) == expected
 
 
 def test_nesting_is_read_from_the_data():
@@ -220,6 +230,21 @@ def test_nesting_is_read_from_the_data():
     design, fits = fitted(apart, frame)
     assert nodes_of(design, parse_model(apart)) is None
     assert fits.estimate == pytest.approx(fitted(model, frame)[1].estimate, abs=1e-8)
+
+
+def test_a_data_set_that_happens_to_be_nested_takes_quadrature_beside_crossed_ones():
+    model, batch = example("binary", "crossed", clusters=40, sets=range(2))
+    spec, sets = parse_model(model), block_of_row(batch.bounds)
+    frame = pd.concat([to_frame(batch, index, [spec]) for index in range(2)])
+    keep = (sets == 0) | (frame.visit % 4 == frame.id % 4).to_numpy()
+    fits = fit(build_design(spec, batch, keep), spec)
+    shares = fits.likelihood().by_unit(np.arange(2), np.nan_to_num(fits.estimate))
+    assert fits.nodes[0] == 1 < fits.nodes[1]
+    assert (shares != 0).sum(axis=1).tolist() == [1, 4]
+    assert shares.sum(axis=1) == pytest.approx(fits.loglik, abs=1e-6)
+    for index in range(2):
+        alone = fitted(model, frame[keep & (sets == index)])[1]
+        assert alone.estimate[0] == pytest.approx(fits.estimate[index], abs=1e-6)
 
 
 @pytest.mark.parametrize("keys", [{"method": "agq"}, {"nagq": 7}])

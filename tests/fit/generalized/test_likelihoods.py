@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from scipy.special import gammaln
 
-from simstudy.fit.generalized.any_effects import AnyEffects
+from simstudy.fit.generalized import any_effects
 from simstudy.fit.result import Ending
 from simstudy.model.families import FAMILIES
 from simstudy.numeric.differences import from_values
@@ -61,20 +61,31 @@ def test_the_estimates_maximise_the_likelihood_and_the_errors_are_its_curvature(
 def test_the_two_kernels_agree_away_from_the_maximum(kind, nodes):
     problem = fitted(*example(kind))[1].likelihood().problem
     point = np.array([[0.9, -0.4, 0.3, 1.7]])
-    exact = problem.integral.derivatives(ONLY, point, nodes)
-    general = AnyEffects(problem.rows, problem.random).derivatives(ONLY, point, nodes)
+    exact = problem.integral(nodes).derivatives(ONLY, point, nodes, rough=False)
+    general = any_effects.AnyEffects(problem.rows, problem.random, True).derivatives(
+        ONLY, point, nodes, rough=False
+    )
     for found, expected, tolerance in zip(general, exact, (1e-9, 1e-7, 1e-4), strict=True):
+        found, expected = (np.tril(a) if a.ndim == 3 else a for a in (found, expected))
         assert found == pytest.approx(expected, abs=tolerance * np.abs(expected).max())
 
 
 @pytest.mark.parametrize(
-    ("random", "variance"), [("intercept", 1), ("intercept", 16), ("nested", 2)]
+    ("random", "variance"), [("intercept", 1), ("intercept", 16), ("nested", 2), ("slope", 1)]
 )
 def test_more_nodes_would_not_change_the_default(random, variance):
     model, batch = example("binary", random, variance, clusters=40, sets=range(6))
     chosen, finest = fitted(model, batch)[1], fitted(model | {"nagq": 61}, batch)[1]
     assert chosen.loglik == pytest.approx(finest.loglik, abs=1e-3)
     assert np.abs((chosen.estimate - finest.estimate) / errors(finest)).max() < 0.01
+    assert errors(chosen) == pytest.approx(errors(finest), rel=0.005)
+
+
+def test_cells_whose_weights_find_no_room_give_the_same_fit(monkeypatch):
+    model, batch = example("binary", "nested", nagq=5)
+    expected = fitted(model, batch)[1]
+    monkeypatch.setattr(any_effects, "MOST_WEIGHTS", 3 * 5**2)
+    np.testing.assert_array_equal(fitted(model, batch)[1].estimate, expected.estimate)
 
 
 @pytest.mark.parametrize("random", ["intercept", "slope", "nested", "crossed"])
