@@ -82,9 +82,7 @@ def _distances(
     fits: Fits, sets: Ints, start: Floats, directions: Floats, first: Floats, farthest: Floats
 ) -> Floats:
     """By the secant method on log(fall) against log(distance), which is close to a line."""
-    build = fits.rough_likelihood or fits.likelihood
-    assert build is not None
-    likelihood, distance, limit = build(), np.log(first), np.log(farthest)
+    likelihood, distance, limit = fits.quickest_likelihood(), np.log(first), np.log(farthest)
     previous, open_ = np.full((2, len(sets)), np.nan), np.arange(len(sets))
     for _ in range(EDGE_PASSES):
         values = start[open_] + directions[open_] * np.exp(distance[open_, None])

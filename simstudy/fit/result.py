@@ -106,6 +106,10 @@ class Fits:
     draw_loglik: Floats | None = None
     # Built only when asked for.
     likelihood: Callable[[], Likelihood] | None = None
-    # A quicker one for a sampler, which needs no smoothness.
-    rough_likelihood: Callable[[], Likelihood] | None = None
+    # A quicker one that is not smooth, for points near the estimates or near those given.
+    rough_likelihood: Callable[[Floats | None], Likelihood] | None = None
     predict_effects: Callable[[], tuple[Predicted, ...]] | None = None
+
+    def quickest_likelihood(self, near: Floats | None = None) -> Likelihood:
+        assert self.likelihood is not None
+        return self.rough_likelihood(near) if self.rough_likelihood else self.likelihood()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.location_scale.likelihood import NOTHING, SETTLED, Integrator
+from simstudy.fit.location_scale.likelihood import AGREEMENT, NODES, SETTLED, Integrator
 from simstudy.fit.location_scale.start import Guess, other_guesses, with_effects
 from simstudy.fit.location_scale.working import Working
 from simstudy.fit.result import Ending
@@ -27,12 +27,9 @@ class Stage(NamedTuple):
     tolerance: float = TOLERANCE
 
 
-APPROACH, RIVALS = Stage(7, 10, 1e-2), Stage(19, 20, 1e-3)
+APPROACH, RIVALS = Stage(NODES[0], 10, 1e-2), Stage(NODES[2], 20, 1e-3)
 # Where a coarse rule fails, its own error is the usual cause, so it soon gives way.
-FINISHES = Stage(11, 6), Stage(19, 10), Stage(33, 30), Stage(61), Stage(121)
-# A fit stands when the maximum under its rule is within this of that under the rule before, whose
-# error is several times its own.
-AGREEMENT = 2e-3
+FINISHES = tuple(map(Stage, NODES[1:], (6, 10, 30, 60, 60)))
 # There may be several maxima with few subjects, or with few rows for each unit of a scale variance
 # above 1: the second number holds where the effects' covariance is all but singular.
 FEW_SUBJECTS, FEW_ROWS, FEW_ROWS_IF_SINGULAR = 20, 40, 150
@@ -61,15 +58,11 @@ class Peaks(NamedTuple):
 class Climb:
     integrator: Integrator
     working: Working
-    # The number of nodes, where the user has fixed it.
-    nagq: int | None
 
     def differentiate(self, nodes: int, sets: Ints, points: Floats) -> Derivatives:
         coefficients = self.working.coefficients(sets, points)
-        size = coefficients.shape[1]
-        answer = NOTHING._replace(derivatives=np.empty((len(sets), size + 1, size)))
-        value = self.integrator.run(sets, coefficients, nodes, answer)
-        return self.working.chain(sets, points, value, answer.derivatives)
+        found = self.integrator.derivatives(sets, coefficients, nodes)
+        return self.working.chain(sets, points, *found)
 
     def value(self, nodes: int, sets: Ints, points: Floats) -> Floats:
         coefficients = self.working.coefficients(sets, points)
@@ -95,14 +88,13 @@ class Climb:
 
     def _finish(self, sets: Ints, peaks: Peaks) -> Peaks:
         """Climb on, under finer and finer rules."""
-        if self.nagq:
-            return self._finish_as_told(sets, peaks.points, Stage(self.nagq))
-        subjects, rows = self.integrator.problem.group.counts[sets], np.arange(len(sets))
-        allowed = AGREEMENT * np.sqrt(np.maximum(subjects / 25, 1))
+        if self.integrator.nagq:
+            return self._finish_as_told(sets, peaks.points, Stage(self.integrator.nagq))
+        rows = np.arange(len(sets))
         for stage in FINISHES:
             found = self._maximize(sets[rows], peaks.points[rows], stage)
             converged = found.ending == Ending.CONVERGED
-            agreed = np.abs(found.loglik - peaks.loglik[rows]) < allowed[rows]
+            agreed = self.integrator.agree(sets[rows], peaks.loglik[rows], found.loglik)
             found.ending[converged & ~agreed] = Ending.QUADRATURE
             found.ending[~converged & np.isfinite(peaks.loglik[rows])] = Ending.ITERATION_LIMIT
             peaks.put(rows, found)

@@ -29,7 +29,7 @@ def prepare(design: Design, spec: ModelSpec) -> tuple[Climb, Floats, Guess]:
     pattern = pattern_of(problem.terms, problem.shape.scale, spec.correlated)
     working = Working(pattern, problem.subjects.columns.scale_factor, np.zeros(len(design)))
     start, v, guess = start_of(problem, working)
-    return Climb(Integrator(problem, v), working, spec.nagq), start, guess
+    return Climb(Integrator(problem, v, spec.nagq), working), start, guess
 
 
 def fit(design: Design, spec: ModelSpec) -> Fits:

@@ -27,7 +27,8 @@ from simstudy.numeric.unrolled import Memory, Number, Numbers, mirrored, slopes,
 def work_for(shape: Shape, columns: Columns, depth: int) -> Work:
     """A tile holds coefficients of one predictor."""
     ends = 0, columns.tau, columns.gamma, columns.delta, columns.loadings
-    tiles, places = [], []
+    tiles: list[tuple[int, int]] = []
+    places: list[int] = []
     for kind, predictor in enumerate((MEAN, LOG_VARIANCE, LOG_BETWEEN, LOG_VARIANCE)):
         places += [TILE * len(tiles) + index for index in range(ends[kind + 1] - ends[kind])]
         tiles += [(first, predictor) for first in range(ends[kind], ends[kind + 1], TILE)]

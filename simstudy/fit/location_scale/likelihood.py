@@ -11,13 +11,15 @@ from simstudy.fit.location_scale.kernels import Answer, Request, evaluate
 from simstudy.fit.location_scale.natural import Natural
 from simstudy.fit.location_scale.standardise import Problem
 from simstudy.fit.result import Predicted
-from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.lanes import WIDTH, aligned_zeros
 from simstudy.numeric.quadrature import gauss_hermite
 
 # How far a subject's nodes may still move, in its posterior standard deviations. Any place gives
 # a valid rule, but differences of the likelihood need one that is smooth in the parameters.
 ROUGH, NEAR, SETTLED = 0.6, 0.35, 1e-7
+# Nodes a dimension, from coarse to fine, and how closely two rules' log-likelihoods must agree.
+NODES, AGREEMENT = (7, 11, 19, 33, 61, 121), 2e-3
 NOTHING = Answer(
     np.empty(0), np.empty((0, 0, 0)), np.empty((0, 0, WIDTH)), np.empty((0, 0, 0, WIDTH))
 )
@@ -26,9 +28,9 @@ NOTHING = Answer(
 class Integrator:
     """It remembers where each subject's nodes last stood, and how many each data set has."""
 
-    def __init__(self, problem: Problem, v: Floats) -> None:
+    def __init__(self, problem: Problem, v: Floats, nagq: int | None) -> None:
         """`v` is the first nodes' spread and centre, where the scale has an intercept alone."""
-        shape, subjects = problem.shape, problem.subjects
+        shape, subjects, self.nagq = problem.shape, problem.subjects, nagq
         self.problem, self.counts = problem, np.ones(len(problem.design), np.int64)
         self.frames = aligned_zeros(subjects.blocks[-1], shape.scale + 1, shape.scale, WIDTH)
         self.frames[:, range(shape.scale), range(shape.scale)] = 1
@@ -59,6 +61,25 @@ class Integrator:
         evaluate(shape, self.problem.subjects, self._nodes[count], request, self.work, answer)
         return answer.value
 
+    def derivatives(self, sets: Ints, coefficients: Floats, count: int) -> tuple[Floats, Floats]:
+        """The values and `Answer.derivatives`. The nodes stay where this pass leaves them."""
+        size = coefficients.shape[1]
+        answer = NOTHING._replace(derivatives=np.empty((len(sets), size + 1, size)))
+        return self.run(sets, coefficients, count, answer), answer.derivatives
+
+    def agree(self, sets: Ints, coarse: Floats, fine: Floats) -> Bools:
+        """Whether the finer of two rules will do: the other's error is several times its own."""
+        subjects = self.problem.group.counts[sets]
+        return np.abs(fine - coarse) < AGREEMENT * np.sqrt(np.maximum(subjects / 25, 1))
+
+    def centre_on(self, sets: Ints, coefficients: Floats) -> None:
+        """Place the nodes, and choose their number, for points near these."""
+        coarse = np.full(len(sets), np.nan)
+        for count in NODES if self.problem.shape.scale and not self.nagq else ():
+            fine, self.counts[sets] = self.derivatives(sets, coefficients, count)[0], count
+            unsure = ~self.agree(sets, coarse, fine) & np.isfinite(fine)
+            sets, coefficients, coarse = sets[unsure], coefficients[unsure], fine[unsure]
+
     def by_rule(self, sets: Ints) -> Iterator[tuple[Ints, int]]:
         """The rows of `sets` that share a number of nodes, and that number."""
         counts = self.counts[sets]
@@ -76,8 +97,12 @@ class NaturalLikelihood:
     constants: Floats
     tolerance: float = SETTLED
 
-    def rough(self) -> "NaturalLikelihood":
+    def rough(self, near: Floats | None) -> "NaturalLikelihood":
         """As accurate and twice as quick, but not smooth enough to take differences of."""
+        if near is not None:
+            sets = np.flatnonzero(np.isfinite(near).all(axis=1))
+            with np.errstate(all="ignore"):
+                self.integrator.centre_on(sets, self.natural.coefficients(sets, near[sets]))
         return replace(self, tolerance=ROUGH)
 
     def __call__(self, sets: Ints, values: Floats) -> Floats:
@@ -86,19 +111,14 @@ class NaturalLikelihood:
 
     def by_unit(self, sets: Ints, values: Floats) -> Floats:
         problem = self.integrator.problem
-        blocks, levels, places = (
-            problem.packing.blocks,
-            problem.packing.levels,
-            problem.packing.places,
-        )
+        blocks, levels, places, *_ = problem.packing
         most = np.diff(blocks)[sets].max()
         # The last level is empty, and pads the data sets that have fewer blocks.
         constants = np.zeros((levels[-1] + 1, WIDTH))
         constants.ravel()[places] = problem.constants(np.arange(len(places) + 1))
         own = blocks[sets, None] + np.arange(most)
-        constants = np.add.reduceat(constants, levels)[
-            np.where(own < blocks[sets + 1, None], own, -1)
-        ]
+        own = np.where(own < blocks[sets + 1, None], own, -1)
+        constants = np.add.reduceat(constants, levels)[own]
         found = np.where(constants == 0, 0, self._evaluate(sets, values, most)[1] + constants)
         return np.where(np.isnan(found), -np.inf, found).reshape(len(sets), -1)
 

@@ -7,6 +7,7 @@ from simstudy.fit.location_scale.working import Working
 from simstudy.fit.random_effects import exact_limits
 from simstudy.model.parameters import Kind
 from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.blocks import block_transform
 from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
 
 # How far below 0 an eigenvalue of a correlation matrix may be from rounding alone.
@@ -60,13 +61,16 @@ class Natural:
         latent = self.to_standard.shape[1]
         leading, later = values[:, : self.leading].copy(), values[:, self.leading :]
         leading[:, self.logged] = np.log(leading[:, self.logged])
-        leading = self.lower[sets] @ (leading - self.units.origin[sets])[..., None]
+        runs = np.flatnonzero(np.diff(sets, prepend=-1, append=-1))
+        own = sets[runs[:-1]]
+        leading = block_transform(self.lower[own], (leading - self.units.origin[sets]).T, runs)
+        centring = block_transform(self.units.centring[own], leading, runs).T[:, None]
         correlation = np.zeros((len(sets), latent, latent))
         correlation[:, self.first, self.second] = correlation[:, self.second, self.first] = later
         spreads = np.sqrt(correlation.diagonal(axis1=1, axis2=2))[:, None]
         correlation[:, range(latent), range(latent)] = 1
-        scaling = self.to_standard[sets] * spreads / np.exp(self.units.centring[sets] @ leading).mT
+        scaling = self.to_standard[sets] * spreads / np.exp(centring)
         factor = semidefinite_factors(scaling @ correlation @ scaling.mT)
         impossible = np.isnan(inverses(correlation + ROUNDING * np.eye(latent))[:, 0, 0])
         factor[impossible] = np.nan
-        return np.concatenate([leading[..., 0], factor[:, *np.tril_indices(latent)]], axis=1)
+        return np.ascontiguousarray(np.hstack([leading.T, factor[:, *np.tril_indices(latent)]]))

@@ -1,13 +1,14 @@
 """From a design to posterior draws, with as much work as each data set needs to mix."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from simstudy.fit.estimators import fit_design
 from simstudy.fit.mcmc.mixing import LEAST_EFFECTIVE, mixing_of
 from simstudy.fit.mcmc.priors import Prior, default_priors, priors_of
-from simstudy.fit.mcmc.sampler import Chains, Sampler
+from simstudy.fit.mcmc.sampler import Chains, Sampler, at_modes
 from simstudy.fit.mcmc.target import BOUNDED, Target
 from simstudy.fit.result import Ending, Fits
 from simstudy.model.design import Design
@@ -17,9 +18,9 @@ from simstudy.numeric.arrays import Floats, Ints
 
 CHAINS, DRAWS = 4, 1000
 # Chains that have not mixed run again from a better proposal, keeping every so many steps.
-THINNINGS = (1, 3, 12, 48)
+THINNINGS = (1, 2, 5, 16, 48)
 # Layers are added, up to this many a try, until this share of a pilot's draws is effective.
-PILOTS, GOOD_SHARE, PILOT_DRAWS = 7, 0.6, 80
+PILOTS, GOOD_SHARE, PILOT_DRAWS = 5, 0.4, 80
 LARGEST_START_THETA = 50.0
 # No prior makes up for these.
 HOPELESS = (
@@ -37,8 +38,6 @@ def fit(design: Design, spec: ModelSpec, seeds: Ints) -> Fits:
     """The estimates are posterior means, and the log-likelihood is the one at those means."""
     by_likelihood = replace(spec, method="ml", priors=(), chains=None, draws=None)
     rough = fit_design(design, by_likelihood)
-    assert rough.likelihood is not None
-    likelihood = (rough.rough_likelihood or rough.likelihood)()
     count, size = rough.estimate.shape
     shape = count, spec.chains or CHAINS, spec.draws or DRAWS
     chains = Chains(np.full((*shape, size), np.nan), np.full(shape, np.nan))
@@ -47,8 +46,14 @@ def fit(design: Design, spec: ModelSpec, seeds: Ints) -> Fits:
     with np.errstate(all="ignore"):
         priors = priors_of(spec, design)
         estimate, se, correlation = _rough_estimates(rough, priors, default_priors(spec, design))
-        target = Target(design.parameters, likelihood, priors, estimate, se)
-        sampler = Sampler.at_modes(target, *target.start(correlation), sets, seeds)
+        target = Target(
+            design.parameters, rough.quickest_likelihood(estimate), priors, estimate, se
+        )
+        proposal = at_modes(target, *target.start(correlation), sets)
+        modes = np.full_like(estimate, np.nan)
+        modes[sets] = target(sets, proposal.means[sets, 0, :, None]).values[:, 0]
+        likelihood = rough.quickest_likelihood(modes)
+        sampler = Sampler(replace(target, likelihood=likelihood), proposal, seeds)
         group = max(GROUP_DRAWS // (shape[1] * shape[2]), 1)
         for start in range(0, len(sets), group):
             _sample(sampler, sets[start : start + group], chains, ending)
@@ -91,41 +96,30 @@ def _rough_estimates(
     rough: Fits, priors: list[Prior], defaults: list[Prior]
 ) -> tuple[Floats, Floats, Floats]:
     """Estimates, errors and their correlations to start from, even where ML has found none."""
-    estimate = rough.estimate.copy()
     se = np.sqrt(rough.covariance.diagonal(axis1=1, axis2=2))
     correlation = rough.covariance / (se[:, :, None] * se[:, None, :])
-    for column, parameter in enumerate(rough.parameters):
-        arguments = defaults[column].arguments
-        if defaults[column].distribution == "half_t":
-            value, error = (arguments[1] / 4) ** 2, (arguments[1] / 4) ** 2
-        elif parameter.kind == Kind.CORRELATION:
-            value, error = 0.0, 0.5
-        elif parameter.kind == Kind.POSITIVE:
-            value = error = LARGEST_START_THETA
-        else:
-            # Thresholds must start in order.
-            value, error = (
-                arguments[0] + (parameter.kind == Kind.THRESHOLD) * column / 4,
-                arguments[1] / 30,
-            )
-        lacking = ~(
-            np.isfinite(estimate[:, column]) & (se[:, column] > 0) & np.isfinite(se[:, column])
-        )
-        estimate[:, column] = np.where(lacking, value, estimate[:, column])
-        se[:, column] = np.where(lacking, error, se[:, column])
-        if priors[column].distribution == "uniform":
-            low, high = (
-                np.power(np.maximum(priors[column].arguments, 0), 2)
-                if priors[column].on_root
-                else priors[column].arguments
-            )
-            se[:, column] = np.minimum(se[:, column], (high - low) / 4)
-            estimate[:, column] = np.clip(
-                estimate[:, column], low + se[:, column], high - se[:, column]
-            )
+    estimate, kinds = rough.estimate.copy(), [own.kind for own in rough.parameters]
+    for column, (value, error, prior) in enumerate(zip(estimate.T, se.T, priors, strict=True)):
+        found = np.isfinite(value) & (error > 0) & np.isfinite(error)
+        guess, doubt = _guess(kinds[column], column, defaults[column])
+        value[:], error[:] = np.where(found, value, guess), np.where(found, error, doubt)
+        if prior.distribution == "uniform":
+            low, high = np.maximum(prior.arguments, 0) ** 2 if prior.on_root else prior.arguments
+            error[:] = np.minimum(error, (high - low) / 4)
+            value[:] = np.clip(value, low + error, high - error)
     # A boundary ties the estimates of variances and correlations together, but not their draws.
-    loose = (rough.ending == Ending.BOUNDARY)[:, None] & [
-        own.kind in BOUNDED for own in rough.parameters
-    ]
+    loose = (rough.ending == Ending.BOUNDARY)[:, None] & [kind in BOUNDED for kind in kinds]
     correlation[~np.isfinite(correlation) | loose[:, None] | loose[..., None]] = 0
     return estimate, se, np.where(np.eye(len(priors), dtype=np.bool_), 1, correlation)
+
+
+def _guess(kind: Kind, column: int, default: Prior) -> tuple[Any, Any]:
+    """A value and its error, from the default prior alone."""
+    if default.distribution == "half_t":
+        return (default.arguments[1] / 4) ** 2, (default.arguments[1] / 4) ** 2
+    if kind == Kind.CORRELATION:
+        return 0.0, 0.5
+    if kind == Kind.POSITIVE:
+        return LARGEST_START_THETA, LARGEST_START_THETA
+    # Thresholds must start in order.
+    return default.arguments[0] + (kind == Kind.THRESHOLD) * column / 4, default.arguments[1] / 30

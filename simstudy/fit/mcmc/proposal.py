@@ -4,9 +4,9 @@ A layer turns z into mean + root @ y. With h = sqrt(z^2 + 4), g = h - E h and t 
 
     y[k] = (z[k] + bend[k, k] g[k]) exp(sum stretch[k, j] t[j]) + sum bend[k, j] g[j]
 
-over the bounded coordinates j < k. This skews each coordinate, and lets its centre and spread
-follow the variances. Each new layer goes in front of the others and is near the identity, so its
-coefficients are one scoring step on weighted draws.
+over the first few, steering, coordinates j < k. This skews each coordinate, and lets its centre
+and spread follow the variances. Each new layer goes in front of the others and is near the
+identity, so its coefficients are one scoring step on weighted draws.
 """
 
 import math
@@ -41,7 +41,7 @@ class Proposal(NamedTuple):
     layers: Floats
     # How many layers each data set has.
     depths: Ints
-    bounded: int
+    steering: int
 
 
 @inline
@@ -77,7 +77,7 @@ def propose(
             for layer in range(proposal.depths[index] - 1, -1, -1):
                 own = proposal.layers[index, layer]
                 if layer:
-                    exponent += _bend(own, proposal.bounded, work)
+                    exponent += _bend(own, proposal.steering, work)
                 for k in range(size - 1, -1, -1):
                     moved = splat(proposal.means[index, layer, k])
                     for j in range(k + 1):
@@ -89,7 +89,7 @@ def propose(
 
 
 @routine
-def _bend(layer: Floats, bounded: int, work: LaneArray) -> Lanes:
+def _bend(layer: Floats, steering: int, work: LaneArray) -> Lanes:
     """Turn z, the first row of `work`, into y. Returns the log of the Jacobian."""
     z, g, t = work[0], work[1], work[2]
     exponent, slope = splat(0.0), splat(1.0)
@@ -97,7 +97,7 @@ def _bend(layer: Floats, bounded: int, work: LaneArray) -> Lanes:
         length = sqrt(z[k] * z[k] + 4.0)
         g[k], t[k] = length - MEAN_OF_G, 2.0 * z[k] / length
         stretch, shift = splat(0.0), splat(0.0)
-        for j in range(min(k, bounded)):
+        for j in range(min(k, steering)):
             stretch += layer[STRETCH, k, j] * t[j]
             shift += layer[BEND, k, j] * g[j]
         z[k] = (z[k] + layer[BEND, k, k] * g[k]) * exp(stretch) + shift
@@ -145,7 +145,7 @@ def add_layer(
             for at in range(z.shape[1]):
                 score[at] = z[k, at] * g[k, at] - 0.5 * t[k, at]
             layer[BEND, k, k] = _scoring_step(weight, score, LARGEST_SKEW)
-            for j in range(min(k, proposal.bounded)):
+            for j in range(min(k, proposal.steering)):
                 for at in range(z.shape[1]):
                     score[at] = z[k, at] * g[j, at]
                 layer[BEND, k, j] = _scoring_step(weight, score, 1.0)

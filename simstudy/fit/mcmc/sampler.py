@@ -18,7 +18,7 @@ from simstudy.numeric.optimizer import maximize
 WARM_UP = 40
 MOST_LAYERS = 32
 # The chains' proposal is wider than the fitted one, as a chain sticks where it is too thin.
-WIDER, BOUNDED_WIDER = 1.05, 1.18
+WIDER, BOUNDED_WIDER = 1.12, 1.2
 # Weights are flattened until the effective share of the draws is at least this.
 LEAST_SHARE = 0.25
 
@@ -30,42 +30,35 @@ class Chains(NamedTuple):
     loglik: Floats
 
 
+def at_modes(target: Target, centre: Floats, root: Floats, sets: Ints) -> Proposal:
+    """The normal distributions that match each posterior at its mode."""
+    count, size = centre.shape
+
+    def height(rows: Ints, steps: Floats) -> Floats:
+        own = np.unique(rows)
+        steps = steps.reshape(len(own), -1, size).mT
+        return target(own, centre[own, :, None] + root[own] @ steps).log_posterior.ravel()
+
+    # Wide differences see the shape of the whole posterior, not of its tip.
+    objective, start = from_values(height, step=0.5), np.zeros((len(sets), size))
+    mode = maximize(
+        objective, start, sets, tolerance=0.05, noise=0.02, first_radius=3, max_passes=40
+    )
+    curved = semidefinite_factors(inverses(-mode.hessian))
+    sound = mode.converged & np.isfinite(curved).all(axis=(1, 2))
+    steps = mode.point + mode.step * sound[:, None]
+    means = np.zeros((count, MOST_LAYERS, size))
+    means[sets, 0] = centre[sets] + (root[sets] @ steps[..., None])[..., 0]
+    layers = np.zeros((count, MOST_LAYERS, 3, size, size))
+    layers[sets, 0, ROOT] = root[sets] @ np.where(sound[:, None, None], curved, np.eye(size))
+    return Proposal(means, layers, np.ones(count, np.int64), target.steering)
+
+
 @dataclass(frozen=True)
 class Sampler:
     target: Target
     proposal: Proposal
     seeds: Ints
-
-    @classmethod
-    def at_modes(
-        cls, target: Target, centre: Floats, root: Floats, sets: Ints, seeds: Ints
-    ) -> "Sampler":
-        """Its proposal is the normal distribution that matches each posterior at its mode."""
-        count, size = centre.shape
-
-        def height(rows: Ints, steps: Floats) -> Floats:
-            own = np.unique(rows)
-            steps = steps.reshape(len(own), -1, size).mT
-            return target(own, centre[own, :, None] + root[own] @ steps).log_posterior.ravel()
-
-        # Wide differences see the shape of the whole posterior, not of its tip.
-        objective = from_values(height, step=0.5)
-        start = np.zeros((len(sets), size))
-        mode = maximize(
-            objective, start, sets, tolerance=0.05, noise=0.02, first_radius=3, max_passes=40
-        )
-        curved = semidefinite_factors(inverses(-mode.hessian))
-        sound = mode.converged & np.isfinite(curved).all(axis=(1, 2))
-        means, layers = (
-            np.zeros((count, MOST_LAYERS, size)),
-            np.zeros((count, MOST_LAYERS, 3, size, size)),
-        )
-        means[sets, 0] = (
-            centre[sets]
-            + (root[sets] @ (mode.point + mode.step * sound[:, None])[..., None])[..., 0]
-        )
-        layers[sets, 0, ROOT] = root[sets] @ np.where(sound[:, None, None], curved, np.eye(size))
-        return cls(target, Proposal(means, layers, np.ones(count, np.int64), target.bounded), seeds)
 
     def adapt(self, sets: Ints, purpose: str, draws: int) -> Floats:
         """Add a layer. Returns the effective share of the draws from before it."""
@@ -97,11 +90,8 @@ class Sampler:
         for part in range(thin):
             purpose = f"chains {thin} {part}"
             _, point, log_weights = self._draw(sets, purpose, chains * steps, widths)
-            chances = (
-                self._stream(sets, purpose)
-                .child("accept")
-                .uniform(self._bounds(sets, chains * steps))
-            )
+            stream = self._stream(sets, purpose).child("accept")
+            chances = stream.uniform(self._bounds(sets, chains * steps))
             hurdles = log_weights - np.log(chances).reshape(log_weights.shape)
             _walk(point, log_weights, hurdles, state, kept, part * steps, thin)
         return Chains(kept.values[:, :, -draws:], kept.loglik[:, :, -draws:])
@@ -113,15 +103,8 @@ class Sampler:
         normals = self._stream(sets, purpose).normal(self._bounds(sets, size * draws))
         normals = normals.reshape(len(sets), size, draws)
         coordinates, log_density = np.empty_like(normals), np.empty((len(sets), draws))
-        propose(
-            self.proposal,
-            sets,
-            normals,
-            widths,
-            coordinates,
-            log_density,
-            aligned_zeros(3, size, WIDTH),
-        )
+        scratch = aligned_zeros(3, size, WIDTH)
+        propose(self.proposal, sets, normals, widths, coordinates, log_density, scratch)
         point = self.target(sets, coordinates)
         return normals, point, point.log_posterior - log_density
 

@@ -21,6 +21,8 @@ from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.linalg import semidefinite_factors
 
 BOUNDED = (Kind.VARIANCE, Kind.POSITIVE, Kind.CORRELATION)
+# The spread of the other parameters depends on these.
+STEERING = (*BOUNDED, Kind.SCALE)
 
 
 class Point(NamedTuple):
@@ -45,12 +47,16 @@ class Target:
     @cached_property
     def order(self) -> list[int]:
         """The parameter of each coordinate. The spread of a later one depends on the earlier."""
-        ranks = [(*BOUNDED, own.kind).index(own.kind) for own in self.parameters]
+        ranks = [(*STEERING, own.kind).index(own.kind) for own in self.parameters]
         return sorted(range(len(ranks)), key=ranks.__getitem__)
 
     @property
     def bounded(self) -> int:
         return sum(parameter.kind in BOUNDED for parameter in self.parameters)
+
+    @property
+    def steering(self) -> int:
+        return sum(parameter.kind in STEERING for parameter in self.parameters)
 
     @cached_property
     def vine(self) -> dict[int, list[tuple[int, int]]]:
