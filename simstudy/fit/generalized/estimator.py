@@ -39,7 +39,7 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
         rows, counts = family.rows(design), family.counts(design)
         problem = Problem(rows, RandomPart(design, prefixes, rows, default_rule=not spec.nagq))
         ending = _check(design, problem, counts)
-        start = first_points(design, family, problem, counts)
+        start = first_points(design, family, problem, family.guess(rows, counts))
         if spec.method not in ("pql", "mql"):
             return _maximum_likelihood(design, spec, problem, start, ending)
         ending[separated(family, problem.rows, ending == Ending.CONVERGED)] = Ending.SEPARATION

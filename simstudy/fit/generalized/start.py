@@ -12,10 +12,10 @@ from simstudy.numeric.blocks import block_products, block_sums, bounds_of
 FIRST_SD, FIRST_SHAPE_ROOT = 0.8, 0.5
 
 
-def first_points(design: Design, family: Family, problem: Problem, counts: Floats) -> Floats:
-    """The coefficients are those nearest to the family's rough predictors."""
+def first_points(design: Design, family: Family, problem: Problem, guess: Floats) -> Floats:
+    """The coefficients are those nearest to the family's `guess` at the predictors."""
     rows, random = problem.rows, problem.random
-    sums = block_products(family.guess(rows, counts), rows.columns, rows.bounds)
+    sums = block_products(guess, rows.columns, rows.bounds)
     coefficients = sums.reshape(len(design), problem.located) / np.diff(rows.bounds)[:, None]
     rest = [*FIRST_SD * random.effects.usual(), *[FIRST_SHAPE_ROOT] * rows.shaped]
     points = np.hstack([coefficients, np.tile(rest, (len(design), 1))])

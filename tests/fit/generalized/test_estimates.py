@@ -148,6 +148,12 @@ def test_theta_is_infinite_just_where_the_score_for_overdispersion_is_negative()
     assert np.isinf(theta).tolist() == (np.add.reduceat(excess, design.bounds[:-1]) < 0).tolist()
 
 
+def test_close_thresholds_start_in_their_order():
+    truth = {"threshold[1]": 0, "threshold[2]": 0.4, "threshold[3]": 0.8}
+    fits = fitted(*example("ordinal", variance=3, clusters=10, sets=range(300), truth=truth))[1]
+    assert Ending.ITERATION_LIMIT not in fits.ending
+
+
 def spoilt(kind, fault):
     model, frame = frame_of("ordinal" if kind == "multinomial" else kind)
     model["family"] = kind if kind == "multinomial" else model["family"]
