@@ -11,7 +11,6 @@ import numpy as np
 
 from simstudy.numeric.arrays import Floats
 from simstudy.store.reader import Store
-from simstudy.store.spans import without
 from simstudy.study.spec import MAX_REPLICATIONS
 
 FIRST_LOOK = 100
@@ -40,7 +39,7 @@ def final_counts(store: Store) -> list[int] | None:
     counts = []
     for cell, slots in enumerate(store.manifest.slots):
         for count in looks(store, cell):
-            if any(without(range(count), store.catalog.covered(slot)) for slot in slots.values()):
+            if any(store.catalog.gaps(slot, range(count)) for slot in slots.values()):
                 return None
         counts.append(count)
     return counts

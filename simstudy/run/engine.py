@@ -1,10 +1,10 @@
 """Computing what a folder lacks: in this process while there is little to do, then on a pool."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simstudy.errors import SimstudyError
 from simstudy.results import precision
@@ -12,7 +12,7 @@ from simstudy.run.cluster import Cluster
 from simstudy.run.output import Output, manifest_of, prepare
 from simstudy.run.progress import Progress
 from simstudy.run.round import Round
-from simstudy.run.tasks.backlog import Backlog, Paces
+from simstudy.run.tasks.backlog import Backlog, Timings
 from simstudy.run.tasks.task import Job
 from simstudy.run.tasks.work import Share, everything, missing
 from simstudy.run.workers.local import LocalPool, allowed_cores
@@ -22,29 +22,25 @@ from simstudy.store.reader import Store
 from simstudy.study.condition.references import has_own_methods
 from simstudy.study.spec import Study
 
-if TYPE_CHECKING:
-    from simstudy.run.workers.remote import RemotePool
-
 MOST_ROUNDS = 5
 # Seconds of work that repay new processes, forked ones, and those that are up.
 WORTH_SPAWNING, WORTH_FORKING, WORTH_SHARING = 2.5, 0.4, 0.1
 
 
-class Engine(AbstractContextManager):
+class Engine(ExitStack):
     """It keeps its pool and its timings from call to call. So many `shards` share the folder."""
 
     def __init__(
         self, cluster: Cluster, progress: Progress, client: Any = None, shards: int = 1
     ) -> None:
+        super().__init__()
         self.cluster, self.progress, self.client, self.shards = cluster, progress, client, shards
         self.is_local = cluster.name == "local" and client is None
         self.computed = 0
-        self._paces = Paces()
+        self._timings: Timings = {}
         self._catalog: Catalog | None = None
-        self._pool: LocalPool | RemotePool | None = None
-
-    def __exit__(self, *_: object) -> None:
-        self._close_pool()
+        # It does the jobs of a round, and is closed with this stack.
+        self._pool: Callable[[Round], None] | None = None
 
     @cached_property
     def cores(self) -> int:
@@ -88,10 +84,10 @@ class Engine(AbstractContextManager):
     def _compute(self, output: Output, share: Share, limit_jobs: Sequence[Job] = ()) -> None:
         # A second round is needed only if a new file was damaged or removed meanwhile.
         for _ in range(MOST_ROUNDS):
-            work = missing(output.store, share)
+            work = list(missing(output.study, output.store, share))
             if not (work or limit_jobs):
                 return
-            backlog = Backlog(output.study, output.store, work, self._paces)
+            backlog = Backlog(output.study, output.store, work, self._timings)
             with self.progress.counting(sum(len(each.span) for each in work)):
                 self._run(Round(output, backlog, limit_jobs))
             self.computed += self.progress.done
@@ -105,7 +101,8 @@ class Engine(AbstractContextManager):
         try:
             self._drive(round_)
         except BaseException:
-            self._close_pool()
+            self._pool = None
+            self.close()
             with suppress(SimstudyError):
                 round_.output.claim()
             raise
@@ -124,20 +121,18 @@ class Engine(AbstractContextManager):
             # Workers that we start find the kernels cached, and do not all compile them at once.
             if self.client is None and self.cluster.name != "existing":
                 round_.rehearsal()()
-        if self.is_local:
-            self._pool = self._pool or LocalPool(self.cores, fork=fork)
+        if not self._pool and self.is_local:
+            self._pool = self.enter_context(closing(LocalPool(self.cores, fork=fork))).drive
         elif not self._pool:
-            from simstudy.run.workers.remote import connect
+            from simstudy.run.workers.remote import remote_pool
 
-            self._pool = connect(self.cluster, round_.study.output, self.progress, self.client)
-        self._pool.drive(round_)
+            folder = round_.output.store.folder
+            self._pool = self.enter_context(
+                remote_pool(self.cluster, folder, self.progress, self.client)
+            )
+        self._pool(round_)
 
     def _help(self, round_: Round, helpers: ExitStack) -> None:
         """A second compiler works from the last model towards ours, and fills the cache."""
         if self.is_local and self.cores > 1 and len(round_.study.cells[0].models) > 1:
             helpers.enter_context(closing(Process())).send(round_.rehearsal(backwards=True))
-
-    def _close_pool(self) -> None:
-        pool, self._pool = self._pool, None
-        if pool:
-            pool.close()

@@ -77,9 +77,9 @@ def array_files(batch: BatchSystem, folder: Path) -> dict[str, str]:
 
 
 def _deal_missing(study: Study, store: Store, size: int) -> list[tuple[Share, Sequence[Job]]]:
-    share: dict[int, list[range]] = {}
+    share: Share = {}
     if study.precision is None or precision.final_counts(store) is None:
-        for work in missing(store, everything(store.manifest.counts)):
+        for work in missing(study, store, everything(store.manifest.counts)):
             share.setdefault(work.cell, []).append(work.span)
     limit_jobs = large_draws.missing(store, study)
     shards = [(own, limit_jobs[at::size]) for at, own in enumerate(deal(share, study, size))]

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from simstudy.errors import InputError
-from simstudy.infer.outcome import Outcome
 from simstudy.results import precision
 from simstudy.run.progress import Progress
 from simstudy.store.atomic import move, write_atomically, writing
+from simstudy.store.columns import Rows
 from simstudy.store.files import FILE_ROWS
 from simstudy.store.layout import ESTIMATES, KEPT_MANIFEST, KEPT_OUTPUTS, MANIFEST, OUTPUTS
 from simstudy.store.manifest import Manifest
@@ -72,10 +72,10 @@ class Output:
             joined = compact(catalog, manifest, small[: len(small) // 2 + 1])
             self._own_files |= {file.path.name for file in joined}
 
-    def _restate(self, cell: int, name: str, old: Outcome) -> Outcome:
-        study = self.study
+    def _restate(self, rows: Rows) -> Rows:
+        study, old, (cell, name) = self.study, rows.outcome, self.store.manifest.places[rows.slot]
         lower, upper = restate(study.cells[cell], name, old.estimate, old.se, old.df, study.alpha)
-        return replace(old, lower=lower, upper=upper)
+        return rows._replace(outcome=replace(old, lower=lower, upper=upper))
 
 
 def prepare(folder: Path) -> None:

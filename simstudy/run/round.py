@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from simstudy.errors import SimstudyError
 from simstudy.run.output import Output
 from simstudy.run.tasks.backlog import Backlog
-from simstudy.run.tasks.task import FIRST_FITS, Job, Rehearsal, Task
+from simstudy.run.tasks.task import FIRST_FITS, Job, Task, rehearse
 from simstudy.study.condition.scalars import as_settings
 from simstudy.summarize import limits
 
@@ -40,7 +41,8 @@ class Round:
         return self._backlog.seconds_left() + LIMIT_SECONDS * max(0, len(self._limit_jobs) - 1)
 
     def rehearsal(self, *, backwards: bool = False) -> Job:
-        return Rehearsal(self._backlog.examples, self.study.seed, self.study.alpha, backwards)
+        examples, study = self._backlog.examples, self.study
+        return partial(rehearse, examples, study.seed, study.alpha, backwards)
 
     def take(self, workers: int) -> Job | None:
         """The next job, of a size that suits that many workers."""

@@ -11,13 +11,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from simstudy.infer.outcome import Outcome
 from simstudy.store.atomic import StorageError
-from simstudy.store.columns import Columns
+from simstudy.store.columns import Columns, Rows
 from simstudy.store.files import DamagedError, File, Piece, open_file
 from simstudy.store.layout import ESTIMATES, INCOMING, SET_ASIDE
 from simstudy.store.manifest import Slot
-from simstudy.store.spans import overlap, union, without
+from simstudy.store.spans import overlap, without
 
 PLACES = (INCOMING, SET_ASIDE, ESTIMATES)
 LISTINGS = 4
@@ -34,7 +33,7 @@ class Catalog:
         self.folder = folder
         self.files: dict[str, File] = {}
         self.damaged: list[Path] = []
-        self.copies: dict[Slot, dict[File, list[Piece]]] = defaultdict(dict)
+        self.copies: dict[Slot, set[Piece]] = defaultdict(set)
         # Names that were once found damaged, and are always checked.
         self._suspect: set[str] = set()
         self._groups: dict[tuple[File, int], Columns] = {}
@@ -69,44 +68,43 @@ class Catalog:
     def add(self, file: File) -> None:
         self.files[file.path.name] = file
         for piece in file.pieces:
-            self.copies[piece.slot].setdefault(file, []).append(piece)
+            self.copies[piece.slot].add(piece)
 
     def forget(self, file: File) -> None:
         del self.files[file.path.name]
         for piece in file.pieces:
-            self.copies[piece.slot].pop(file, None)
+            self.copies[piece.slot].discard(piece)
 
-    def covered(self, slot: Slot) -> list[range]:
-        """The replications that some file holds."""
-        return union(piece.span for pieces in self.copies[slot].values() for piece in pieces)
+    def gaps(self, slot: Slot, span: range) -> list[range]:
+        """The replications of `span` that no file holds."""
+        return without(span, (piece.span for piece in self.copies[slot]))
 
-    def read_piece(self, file: File, piece: Piece, span: range) -> Outcome:
+    def read_piece(self, piece: Piece) -> Rows:
         """A row group is held until all its rows were asked for, or newer ones crowd it out."""
-        group = self._groups.pop((file, piece.group), None) or file.read_group(piece.group)
-        group.unread -= len(span) * len(piece.terms)
+        where = piece.file, piece.group
+        group = self._groups.pop(where, None) or piece.file.read_group(piece.group)
+        group.unread -= piece.size
         if group.unread > 0:
-            self._groups[file, piece.group] = group
+            self._groups[where] = group
         if len(self._groups) > GROUPS_HELD:
             del self._groups[next(iter(self._groups))]
-        row = piece.row + (span.start - piece.span.start) * len(piece.terms)
-        return group.outcome(row, len(span), piece.terms)
+        outcome = group.outcome(piece.row, len(piece.span), piece.terms)
+        return Rows(piece.slot, piece.span.start, outcome)
 
-    def read(self, slot: Slot, window: range) -> list[tuple[range, Outcome]]:
+    def read(self, slot: Slot, window: range) -> list[Rows]:
         """The slot's replications inside the window, in order and each once."""
-        return self.steadily(lambda: list(self._read(slot, window)))
+        return self.steadily(lambda: list(map(self.read_piece, self._sources(slot, window))))
 
     def release(self) -> None:
         """Free the rows that reading has kept in memory."""
         self._groups.clear()
 
-    def _read(self, slot: Slot, window: range) -> Iterator[tuple[range, Outcome]]:
-        copies = self.copies[slot].items()
-        found = [(f, p) for f, pieces in copies for p in pieces if overlap(p.span, window)]
-        reached = window.start
-        for file, piece in sorted(found, key=lambda at: (at[1].span.start, at[0].rank)):
-            for span in without(overlap(piece.span, window), [range(reached)]):
-                yield span, self.read_piece(file, piece, span)
-                reached = span.stop
+    def _sources(self, slot: Slot, window: range) -> Iterator[Piece]:
+        found = (piece for piece in self.copies[slot] if overlap(piece.span, window))
+        for piece in sorted(found, key=lambda piece: (piece.span.start, piece.file.rank)):
+            if (unread := piece.within(window)).span:
+                yield unread
+                window = range(unread.span.stop, window.stop)
 
     def _places(self) -> dict[str, str]:
         """Where each file lies. A moving one can slip a listing, so look until two agree."""
@@ -130,7 +128,7 @@ class Catalog:
                     self.add(file := open_file(self.folder / place / name))
                 if file.place != place:
                     file.path = self.folder / place / name
-                if (verify or name in self._suspect) and not file.verified:
+                if verify or name in self._suspect:
                     file.verify()
             except DamagedError:
                 self._suspect.add(name)

@@ -10,7 +10,7 @@ import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from simstudy.infer.outcome import cut
 from simstudy.store.atomic import drafting
 from simstudy.store.columns import NUMBERS, Columns, Rows, to_table
 from simstudy.store.manifest import FORMAT, Slot
+from simstudy.store.spans import overlap
 
 NAME = re.compile(r"(?P<generation>\d+)-[0-9a-f]{32}-(?P<checksum>[0-9a-f]{16})\.parquet")
 # Readers and writers hold only a few row groups at a time.
@@ -36,17 +37,27 @@ class DamagedError(Exception):
 class Piece(NamedTuple):
     """Consecutive replications of one slot, from a row of one row group on."""
 
+    file: "File"
     slot: Slot
     span: range
     terms: tuple[str, ...]
     group: int
     row: int
 
+    @property
+    def size(self) -> int:
+        return len(self.span) * len(self.terms)
+
+    def within(self, span: range) -> "Piece":
+        span = overlap(span, self.span)
+        skipped = (span.start - self.span.start) * len(self.terms)
+        return self._replace(span=span, row=self.row + skipped)
+
 
 @dataclass(eq=False)
 class File:
     path: Path
-    pieces: list[Piece]
+    pieces: list[Piece] = field(default_factory=list)
     verified: bool = False
 
     @property
@@ -64,16 +75,15 @@ class File:
 
     @property
     def rows(self) -> int:
-        return sum(len(piece.span) * len(piece.terms) for piece in self.pieces)
+        return sum(piece.size for piece in self.pieces)
 
     def verify(self) -> None:
-        if not self.path.stem.endswith(_checksum(self.path)):
+        if not (self.verified or self.path.stem.endswith(_checksum(self.path))):
             raise DamagedError
         self.verified = True
 
     def read_group(self, group: int) -> Columns:
-        if not self.verified:
-            self.verify()
+        self.verify()
         with pq.ParquetFile(self.path, read_dictionary=["status", "reason"]) as file:
             return Columns(file.read_row_group(group, list(Columns.NAMES), use_threads=False))
 
@@ -82,24 +92,25 @@ def open_file(path: Path) -> File:
     """Read a file's index."""
     if not NAME.fullmatch(path.name):
         raise DamagedError
+    file = File(path)
     try:
         index = json.loads(pq.read_metadata(path).metadata[b"simstudy"])
         terms = [tuple(names) for names in index["terms"]]
-        pieces = [
-            Piece(Slot(*slot), range(start, stop), terms[names], group, row)
+        file.pieces = [
+            Piece(file, Slot(*slot), range(start, stop), terms[names], group, row)
             for slot, start, stop, names, group, row in index["pieces"]
         ]
     except (OSError, ValueError, LookupError, TypeError, pa.ArrowException) as error:
         # Only the checksum tells a damaged file from a file system that is failing.
-        File(path, []).verify()
+        file.verify()
         raise OSError(f"cannot read {path}: {error}") from error
-    return File(path, pieces)
+    return file
 
 
 def write_file(folder: Path, parts: Iterable[Rows], generation: int = 0) -> File:
     """Write parts that have the same factors as one new file, a row group at a time."""
-    stem, pieces = f"{generation}-{uuid.uuid4().hex}", []
-    with drafting(folder / stem) as draft:
+    file = File(folder / f"{generation}-{uuid.uuid4().hex}")
+    with drafting(file.path) as draft:
         with ExitStack() as stack:
             for group, members in enumerate(row_groups(parts)):
                 table, row = to_table(members), 0
@@ -108,10 +119,12 @@ def write_file(folder: Path, parts: Iterable[Rows], generation: int = 0) -> File
                     writer = stack.enter_context(_writer(sink, table.schema))
                 writer.write_table(table)
                 for part in members:
-                    pieces.append(Piece(part.slot, part.span, part.outcome.terms, group, row))
+                    terms = part.outcome.terms
+                    file.pieces.append(Piece(file, part.slot, part.span, terms, group, row))
                     row += part.size
-            writer.add_key_value_metadata({"simstudy": _index(pieces)})
-        return File(draft.replace(folder / f"{stem}-{_checksum(draft)}.parquet"), pieces)
+            writer.add_key_value_metadata({"simstudy": _index(file.pieces)})
+        file.path = draft.replace(f"{file.path}-{_checksum(draft)}.parquet")
+    return file
 
 
 def _checksum(path: Path) -> str:
@@ -153,6 +166,6 @@ def _index(pieces: list[Piece]) -> str:
     terms: dict[tuple[str, ...], int] = {}
     listed = [
         [slot, span.start, span.stop, terms.setdefault(names, len(terms)), group, row]
-        for slot, span, names, group, row in pieces
+        for _, slot, span, names, group, row in pieces
     ]
     return json.dumps({"format": FORMAT, "pieces": listed, "terms": list(terms)})

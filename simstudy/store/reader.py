@@ -12,7 +12,6 @@ from simstudy.numeric.arrays import Ints
 from simstudy.store.catalog import Catalog
 from simstudy.store.layout import KEPT_MANIFEST
 from simstudy.store.manifest import Manifest
-from simstudy.store.spans import overlap
 
 WINDOW = 1 << 16
 
@@ -49,11 +48,9 @@ class Store:
 
     def done(self) -> list[dict[str, int]]:
         """For each cell, how many replications of each model and test are on disk."""
+        gaps = self.catalog.gaps
         return [
-            {
-                name: sum(len(overlap(span, range(count))) for span in self.catalog.covered(slot))
-                for name, slot in slots.items()
-            }
+            {name: count - sum(map(len, gaps(slot, range(count)))) for name, slot in slots.items()}
             for slots, count in zip(self.manifest.slots, self.manifest.counts, strict=True)
         ]
 
@@ -74,8 +71,8 @@ class Store:
         block = {}
         for name, slot in self.manifest.slots[cell].items():
             if found := self.catalog.read(slot, window):
-                numbers = np.concatenate([np.arange(span.start, span.stop) for span, _ in found])
-                block[name] = Stored(numbers, join([outcome for _, outcome in found]))
+                numbers = np.concatenate([np.arange(rows.start, rows.span.stop) for rows in found])
+                block[name] = Stored(numbers, join([rows.outcome for rows in found]))
         return block
 
 

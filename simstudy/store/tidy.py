@@ -7,34 +7,23 @@ lowest-ranked copy of a row is never removed but for a lower one, and no row is 
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from simstudy.infer.outcome import Outcome
 from simstudy.store.atomic import move, writing
 from simstudy.store.catalog import Catalog
 from simstudy.store.columns import Rows
 from simstudy.store.files import FILE_ROWS, File, Piece, write_file
 from simstudy.store.layout import DAMAGED, ESTIMATES, INCOMING, SET_ASIDE
 from simstudy.store.manifest import Manifest, Slot
-from simstudy.store.spans import overlap, union, without
+from simstudy.store.spans import union, without
 
 PASSES = 10
 ABANDONED_AFTER = 3600.0
 
-# Gives the outcome of a cell's model or test its intervals at the present alpha.
-Restate = Callable[[int, str, Outcome], Outcome]
-
-
-class Part(NamedTuple):
-    """Replications of a stored piece, and the slot under which they are to be kept."""
-
-    file: File
-    piece: Piece
-    span: range
-    slot: Slot
+# Gives rows of another alpha the intervals of their slot's.
+Restate = Callable[[Rows], Rows]
 
 
 def tidy(catalog: Catalog, manifest: Manifest, restate: Restate | None = None) -> list[str]:
@@ -48,12 +37,12 @@ def tidy(catalog: Catalog, manifest: Manifest, restate: Restate | None = None) -
     return list(tidier.messages())
 
 
-def compact(catalog: Catalog, manifest: Manifest, files: Iterable[File]) -> list[File]:
+def compact(catalog: Catalog, manifest: Manifest, files: list[File]) -> list[File]:
     """Join tidy files into few. The new ones are left in `incoming/`."""
-    parts = [Part(file, piece, piece.span, piece.slot) for file in files for piece in file.pieces]
-    parts.sort(key=lambda part: (manifest.places[part.slot], part.span.start))
-    joined = _write(catalog, parts, lambda p: catalog.read_piece(p.file, p.piece, p.span))
-    for file in {part.file for part in parts}:
+    pieces = [piece for file in files for piece in file.pieces]
+    pieces.sort(key=lambda piece: (manifest.places[piece.slot], piece.span.start))
+    joined = _copy(catalog, pieces)
+    for file in files:
         _remove(catalog, file)
     return joined
 
@@ -76,6 +65,8 @@ class _Tidier:
 
     def sweep(self) -> bool:
         """Look at every file, from the lowest rank up, and say whether anything changed."""
+        # A damaged file may have hidden a sound copy of itself.
+        found_damage = bool(self.catalog.damaged)
         while self.catalog.damaged:
             self.damaged.append(self.catalog.damaged.pop())
             move(self.damaged[-1], self.catalog.folder / DAMAGED)
@@ -84,7 +75,7 @@ class _Tidier:
         # What the study wants and no file holds, by key and then by slot.
         self.lacking: dict[str, dict[Slot, list[range]]] = defaultdict(dict)
         for slot in self.manifest.places:
-            if gaps := without(self._wanted(slot), self.catalog.covered(slot)):
+            if gaps := self.catalog.gaps(slot, self._wanted(slot)):
                 self.lacking[slot.key][slot] = gaps
         before = {file: file.place for file in self.catalog.files.values()}
         ranked = sorted(before, key=lambda file: file.rank)
@@ -92,7 +83,7 @@ class _Tidier:
         # Last, so that even a reader who looks now finds no row twice.
         for file in arriving:
             self._put(file, ESTIMATES)
-        return before != {file: file.place for file in self.catalog.files.values()}
+        return found_damage or before != {file: file.place for file in self.catalog.files.values()}
 
     def messages(self) -> Iterator[str]:
         folder = self.catalog.folder
@@ -115,72 +106,64 @@ class _Tidier:
 
     def _sort_out(self, file: File) -> list[File]:
         """Deal with one file, and return those that now hold its wanted rows."""
-        kept, lent, aside = [], [], []
+        kept, aside, relabelled, restated = (list[Piece]() for _ in range(4))
         for piece in file.pieces:
-            slot, wanted = piece.slot, self._wanted(piece.slot)
-            lent += (loans := self._lend(file, piece))
-            for span in without(piece.span, self.seen[slot]):
-                if own := overlap(span, wanted):
-                    kept.append(Part(file, piece, own, slot))
-                rest = without(span, [wanted, *(loan.span for loan in loans)])
-                aside += [Part(file, piece, left, slot) for left in rest]
+            slot, wanted, loans = piece.slot, self._wanted(piece.slot), self._lend(piece)
+            for loan in loans:
+                (relabelled if loan.slot.alpha == slot.alpha else restated).append(loan)
+            for new in map(piece.within, without(piece.span, self.seen[slot])):
+                if (own := new.within(wanted)).span:
+                    kept.append(own)
+                aside += map(new.within, without(new.span, [wanted, *(to.span for to in loans)]))
             self.seen[slot] = union([*self.seen[slot], piece.span])
+        arriving = _copy(self.catalog, relabelled) + _copy(self.catalog, restated, self.restate)
+        self.restated += sum(len(piece.span) for piece in restated)
         if file.place == SET_ASIDE:
-            self.taken_back += sum(len(part.span) for part in kept + lent)
+            self.taken_back += sum(len(piece.span) for piece in kept + relabelled + restated)
         else:
-            for part in aside:
-                self.set_aside[part.slot.model] += len(part.span)
-        size = sum(len(piece.span) for piece in file.pieces)
-        arriving = _write(self.catalog, lent, self._relabelled)
-        if sum(len(part.span) for part in kept) == size:
+            for piece in aside:
+                self.set_aside[piece.slot.model] += len(piece.span)
+        if kept == file.pieces:
             return [file, *arriving]
-        if sum(len(part.span) for part in aside) == size:
+        if aside == file.pieces:
             self._put(file, SET_ASIDE)
             return arriving
-        arriving += _write(self.catalog, kept, self._relabelled)
-        for written in _write(self.catalog, aside, self._relabelled):
+        arriving += _copy(self.catalog, kept)
+        for written in _copy(self.catalog, aside):
             self._put(written, SET_ASIDE)
         _remove(self.catalog, file)
         return arriving
 
-    def _lend(self, file: File, piece: Piece) -> list[Part]:
-        """Fill gaps in slots of the same content, whose factors or alpha alone differ."""
+    def _lend(self, piece: Piece) -> list[Piece]:
+        """Parts of it, labelled as the slots that lack them: those of other factors or alpha."""
         loans = []
         lacking = self.lacking.get(piece.slot.key, {})
         for slot, gaps in list(lacking.items()):
             if slot.alpha == piece.slot.alpha or self.restate:
-                spans = filter(None, (overlap(gap, piece.span) for gap in gaps))
-                loans += [Part(file, piece, span, slot) for span in spans]
+                loans += [part._replace(slot=slot) for part in map(piece.within, gaps) if part.span]
                 lacking[slot] = [left for gap in gaps for left in without(gap, [piece.span])]
                 if not lacking[slot]:
                     del lacking[slot]
         return loans
-
-    def _relabelled(self, part: Part) -> Outcome:
-        outcome = self.catalog.read_piece(part.file, part.piece, part.span)
-        if self.restate and part.slot.alpha != part.piece.slot.alpha:
-            self.restated += len(part.span)
-            return self.restate(*self.manifest.places[part.slot], outcome)
-        return outcome
 
     def _put(self, file: File, place: str) -> None:
         if file.place != place:
             file.path = move(file.path, self.catalog.folder / place)
 
 
-def _write(catalog: Catalog, parts: list[Part], read: Callable[[Part], Outcome]) -> list[File]:
-    """Copy parts into new files that outrank their sources."""
-    generation = 1 + max((part.file.generation for part in parts), default=0)
-    batches: dict[int, list[Part]] = defaultdict(list)
+def _copy(catalog: Catalog, pieces: list[Piece], restate: Restate | None = None) -> list[File]:
+    """Into new files that outrank their sources."""
+    generation = 1 + max((piece.file.generation for piece in pieces), default=0)
+    batches: dict[int, list[Piece]] = defaultdict(list)
     size = 0
-    for part in parts:
-        batches[size // FILE_ROWS].append(part)
-        size += len(part.span) * len(part.piece.terms)
+    for piece in pieces:
+        batches[size // FILE_ROWS].append(piece)
+        size += piece.size
     written = []
     for batch in batches.values():
         # Read first: a source that has moved is not a failure to write.
-        rows = [Rows(part.slot, part.span.start, read(part)) for part in batch]
-        written.append(write_file(catalog.folder / INCOMING, rows, generation))
+        parts = [restate(rows) if restate else rows for rows in map(catalog.read_piece, batch)]
+        written.append(write_file(catalog.folder / INCOMING, parts, generation))
         catalog.add(written[-1])
     return written
 

@@ -149,6 +149,14 @@ def test_merged_folders_equal_one_run(run, fresh, fitted, tmp_path, parts):
     assert not fitted
 
 
+def test_merging_again_mends_a_damaged_file(fresh, tmp_path):
+    words = ["merge", str(fresh), "--output", str(tmp_path)]
+    main(words)
+    next((tmp_path / "estimates").iterdir()).write_bytes(b"")
+    main(words)
+    assert_same_results(tmp_path, fresh)
+
+
 def test_other_studies_are_not_merged(run, fresh, tmp_path, capsys):
     assert main(["merge", str(fresh), str(run(seed=5).folder), "-o", str(tmp_path / "all")]) == 2
     assert "seed: differs" in capsys.readouterr().err

@@ -8,7 +8,7 @@ from simstudy.run.cluster import Cluster
 from simstudy.run.engine import Engine
 from simstudy.run.progress import Progress
 from simstudy.run.round import Round
-from simstudy.run.tasks.backlog import Backlog, Paces
+from simstudy.run.tasks.backlog import Backlog
 from simstudy.run.tasks.task import Task
 from simstudy.run.tasks.work import everything, missing
 from simstudy.study.load import load_study
@@ -20,8 +20,8 @@ from tests.support.runs import CONDITION, assert_same_results
 def source(tmp_path):
     study = load_study(CONDITION, {"output": tmp_path, "limits": True})
     output = Engine(Cluster(), Progress(quiet=True)).open(study)
-    work = missing(output.store, everything(output.store.manifest.counts))
-    backlog = Backlog(study, output.store, work, Paces())
+    work = list(missing(study, output.store, everything(output.store.manifest.counts)))
+    backlog = Backlog(study, output.store, work, {})
     return Round(output, backlog, large_draws.missing(output.store, study))
 
 

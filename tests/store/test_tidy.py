@@ -59,7 +59,11 @@ def test_another_alpha_is_restated_and_never_just_relabelled(folder):
     study = manifest(CELLS, 30, alpha=0.1)
     tidy(Catalog(folder), study)
     assert not Catalog(folder).listed("estimates")
-    said = tidy(Catalog(folder), study, lambda cell, name, old: replace(old, lower=old.se))
+
+    def restate(rows):
+        return rows._replace(outcome=replace(rows.outcome, lower=rows.outcome.se))
+
+    said = tidy(Catalog(folder), study, restate)
     assert "Restated the intervals of 60 results at the new alpha." in said
     assert_holds_exactly(folder, study)
     frame = pd.read_parquet(folder / "estimates")

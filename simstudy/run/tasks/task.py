@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from simstudy.errors import SimstudyError
 from simstudy.infer.outcome import Outcome
 from simstudy.run.stopping import stop_if_asked
-from simstudy.run.tasks.work import Work, rows_stored, weight
+from simstudy.run.tasks.work import Work
 from simstudy.store.columns import Rows
 from simstudy.store.files import FILE_ROWS, GROUP_ROWS, write_file
 from simstudy.store.layout import INCOMING, MANIFEST
@@ -33,12 +33,11 @@ _paces: dict[int, float] = {}
 
 
 class Order(NamedTuple):
-    """Work, with all that a worker needs for it. Work of one `kind` has the same models."""
+    """Work, with all that a worker needs for it."""
 
     work: Work
     cell: Cell
     slots: dict[str, Slot]
-    kind: int
 
 
 @dataclass
@@ -81,14 +80,14 @@ class Task:
 
     def _compute(self, receipt: Receipt) -> Iterator[Rows]:
         deadline, room = time.perf_counter() + self.seconds, FILE_ROWS
-        for rest, cell, slots, kind in self.orders:
-            width = rows_stored(cell, rest.names)
+        for rest, cell, slots in self.orders:
+            kind, width = rest.kind, rest.rows_stored
             while rest.span:
                 began = time.perf_counter()
                 if receipt.done and (room <= 0 or deadline - began < UNUSED * self.seconds):
                     receipt.left.append(rest)
                     break
-                affordable = int((deadline - began) / (_paces.get(kind, inf) * weight(cell)))
+                affordable = int((deadline - began) / (_paces.get(kind, inf) * rest.weight))
                 work, rest = rest.split(max(1, min(affordable, GROUP_ROWS // width)))
                 outcomes = replicate(cell, work.names, self.seed, self.alpha, work.span)
                 stop_if_asked()
@@ -99,31 +98,24 @@ class Task:
                 seconds = time.perf_counter() - began
                 receipt.done.append((work, seconds if kind in _paces else None))
                 if kind in _paces:
-                    _paces[kind] = seconds / (len(work.span) * weight(cell))
+                    _paces[kind] = seconds / work.load
                 else:
                     _paces[kind] = inf
                     deadline += seconds
 
 
-@dataclass
-class Rehearsal:
-    """Compiles, or loads, what the orders need, by replications that are thrown away."""
+def rehearse(orders: list[Order], seed: int, alpha: float, backwards: bool) -> None:
+    """Compile, or load, what the orders need, by replications that are thrown away.
 
-    orders: list[Order]
-    seed: int
-    alpha: float
-    # The last model first, to meet a process that has begun with the first.
-    backwards: bool
-
-    def __call__(self) -> None:
-        for work, cell, _, kind in self.orders[:: -1 if self.backwards else 1]:
-            if kind in _paces:
-                continue
+    `backwards` takes the last model first, to meet a process that has begun with the first.
+    """
+    for work, cell, _ in reversed(orders) if backwards else orders:
+        if work.kind not in _paces:
             models = [(name,) for name in reversed(work.names) if name in cell.models]
-            for names in [*models, work.names] if self.backwards else [work.names]:
-                replicate(cell, names, self.seed, self.alpha, work.span[:1])
+            for names in [*models, work.names] if backwards else [work.names]:
+                replicate(cell, names, seed, alpha, work.span[:1])
                 stop_if_asked()
-            _paces[kind] = inf
+            _paces[work.kind] = inf
 
 
 def _until_error(parts: Iterator[Rows], errors: list[BaseException]) -> Iterator[Rows]:

@@ -1,9 +1,10 @@
 """Pools on a `distributed` scheduler: one that exists already, or one of our own."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack
+from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -18,96 +19,73 @@ from simstudy.run.cluster import Cluster
 from simstudy.run.progress import Progress
 from simstudy.run.round import Round
 from simstudy.run.tasks.task import Job
+from simstudy.run.workers.queued import QueuedWorkers
 from simstudy.version import NUMERICS, __version__
 
 TASKS_FOR_EACH_WORKER = 2
 LOOK_SECONDS = 1.0
 CONNECT_SECONDS = 30
 
-# Is told the number of workers, and says what the cluster is doing.
-Watch = Callable[[int], str]
+
+@contextmanager
+def remote_pool(
+    cluster: Cluster, folder: Path, progress: Progress, client: Client | None
+) -> Iterator[Callable[[Round], None]]:
+    """On the user's client or scheduler, or on a new scheduler whose workers we queue."""
+    if client or cluster.name == "existing":
+        with nullcontext(client) if client else _existing(cluster) as client:
+            for reply in client.run(_guard(), None).values():
+                _accepted(*reply)
+            yield partial(_drive, client, _count_workers)
+        return
+    security = Security.temporary()
+    with _scheduler(cluster, security) as own, Client(own, set_as_default=False) as client:
+        if cluster.dashboard:
+            progress.say(f"Dashboard: http://127.0.0.1:{cluster.dashboard}/status")
+        with closing(QueuedWorkers(cluster, folder, own.scheduler_address, security)) as queued:
+            yield partial(_drive, client, queued.watch)
 
 
-class RemotePool:
-    """`owned` closes what was started for it."""
+def _drive(client: Client, watch: Callable[[int], str], round_: Round) -> None:
+    """Keep a window of tasks on the scheduler, so that the driver's memory stays level.
 
-    def __init__(self, client: Client, progress: Progress, watch: Watch, owned: ExitStack) -> None:
-        self.client, self.progress, self.watch, self.owned = client, progress, watch, owned
-        self._running: dict[Future, Job] = {}
-
-    def drive(self, round_: Round) -> None:
-        """Keep a window of tasks on the scheduler, so that the driver's memory stays level."""
-        executor, guarded = self.client.get_executor(pure=False), _guard()
-        ended: SimpleQueue[Future] = SimpleQueue()
-        workers, next_look = -1, 0.0
-        while True:
+    `watch` is told the number of workers, and says what the cluster is doing.
+    """
+    executor, guarded = client.get_executor(pure=False), _guard()
+    running: dict[Future, Job] = {}
+    ended: SimpleQueue[Future] = SimpleQueue()
+    workers, next_look = -1, 0.0
+    try:
+        while running or round_.has_jobs():
             if time.monotonic() >= next_look:
-                workers, next_look = self._look(workers), time.monotonic() + LOOK_SECONDS
-            while len(self._running) < max(1, TASKS_FOR_EACH_WORKER * workers) and (
-                job := round_.take(max(2, workers))
-            ):
-                future = executor.submit(guarded, cloudpickle.dumps(job))
-                self._running[future] = job
+                _check_scheduler(client)
+                before, workers = workers, sum(client.nthreads().values())
+                is_news = before < 0 or bool(workers) != bool(before)
+                round_.progress.state(watch(workers), now=is_news)
+                next_look = time.monotonic() + LOOK_SECONDS
+            window = max(1, TASKS_FOR_EACH_WORKER * workers)
+            while len(running) < window and (job := round_.take(max(2, workers))):
+                running[future := executor.submit(guarded, cloudpickle.dumps(job))] = job
                 future.add_done_callback(ended.put)
-            if not self._running:
-                return
             try:
                 future = ended.get(timeout=LOOK_SECONDS)
             except Empty:
                 continue
-            self._collect(future, round_)
-
-    def close(self) -> None:
-        for future in self._running:
+            try:
+                reply = future.result()
+            except (KilledWorker, CancelledError):
+                _check_scheduler(client)
+                round_.lost(running.pop(future))
+            else:
+                round_.finished(running.pop(future), _accepted(*reply))
+    finally:
+        for future in running:
             future.cancel()
-        self.owned.close()
-
-    def _check_scheduler(self) -> None:
-        if self.client.status != "running":
-            raise SimstudyError("the Dask scheduler is gone. What was finished is saved.")
-
-    def _look(self, before: int) -> int:
-        self._check_scheduler()
-        workers = sum(self.client.nthreads().values())
-        self.progress.state(self.watch(workers), now=before < 0 or bool(workers) != bool(before))
-        return workers
-
-    def _collect(self, future: Future, round_: Round) -> None:
-        job = self._running.pop(future)
-        try:
-            refusal, answer = future.result()
-        except (KilledWorker, CancelledError):
-            self._check_scheduler()
-            round_.lost(job)
-            return
-        if refusal:
-            raise InputError(refusal)
-        round_.finished(job, answer)
 
 
-def connect(cluster: Cluster, folder: Path, progress: Progress, client: Any) -> RemotePool:
-    """To the user's client or scheduler, or to a new scheduler whose workers we queue."""
-    with ExitStack() as owned:
-        watch: Watch = _count_workers
-        if client is not None or cluster.name == "existing":
-            client = client or owned.enter_context(_existing(cluster))
-            for refusal, _ in client.run(_guard(), None).values():
-                if refusal:
-                    raise InputError(refusal)
-        else:
-            from simstudy.run.workers.queued import QueuedWorkers
-
-            security = Security.temporary()
-            scheduler = owned.enter_context(_scheduler(cluster, security))
-            client = owned.enter_context(Client(scheduler, set_as_default=False))
-            if cluster.dashboard:
-                progress.say(f"Dashboard: http://127.0.0.1:{cluster.dashboard}/status")
-            queued = QueuedWorkers(
-                cluster, folder.absolute(), scheduler.scheduler_address, security
-            )
-            owned.callback(queued.close)
-            watch = queued.watch
-        return RemotePool(client, progress, watch, owned.pop_all())
+def _check_scheduler(client: Client) -> None:
+    if client.status != "running":
+        raise SimstudyError("the Dask scheduler is gone. What was finished is saved.")
 
 
 def _count_workers(workers: int) -> str:
@@ -136,6 +114,12 @@ def _guard() -> Callable[[bytes | None], tuple[str | None, Any]]:
         return None, message and pickle.loads(message)()
 
     return replicate
+
+
+def _accepted(refusal: str | None, answer: Any) -> Any:
+    if refusal:
+        raise InputError(refusal)
+    return answer
 
 
 def _existing(cluster: Cluster) -> Client:
