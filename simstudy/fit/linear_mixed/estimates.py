@@ -37,14 +37,13 @@ def read_estimates(problem: Problem, engine: Engine, sets: Ints, optimum: Optimu
     given = engine.products(sets), problem.basis[sets], problem.dispersion_df[sets]
     location, covariances, dispersions = solve_location(*given)
     own, log_dispersion = _parameter_covariance(problem, sets, optimum), dispersions[:, -1]
-    # A complex step along each of those, and then none.
-    count, size, fixed = own.shape[1], points.shape[1], problem.n_fixed
-    moves = 1j * COMPLEX_STEP * np.eye(count + 1, size + 1)[:, None]
-    moves[count] = 0
+    # A complex step along each of those. The last keeps the values exact where they are on an edge.
+    count, fixed = own.shape[1], problem.n_fixed
+    moves = 1j * COMPLEX_STEP * np.eye(points.shape[1] + 1)[:, None]
     shifts = (dispersions[:, :-1] * moves[..., :-1]).sum(-1) + moves[..., -1]
     entries = problem.entries(sets, points + moves[..., :-1])
     moved = problem.values(sets, entries, log_dispersion + shifts)
-    values, spread = moved[-1].real, _delta(moved[:-1], own)
+    values, spread = moved[-1].real, _delta(moved[:count], own)
     if len(at := np.flatnonzero(boundary)):
         scoring = engine.scoring(sets[at], optimum.point[at])
         free = _free_variances(problem, sets[at], scoring, entries[-1, at], log_dispersion[at])

@@ -46,7 +46,7 @@ def moment_start(problem: Problem, engine: Engine, sets: Ints) -> tuple[Floats, 
     moved = problem.entries(sets, usual) + (steps.T[:, :, None] * scoring.directions).sum(0)
     # Each parameter must have information of its own, beyond rounding error.
     scale = scoring.information.diagonal(0, 1, 2) + problem.n_rows[sets, None]
-    identified = (covariance.diagonal(0, 1, 2) * scale * engine.precision < 1).all(1)
+    identified = np.all(covariance.diagonal(0, 1, 2) * scale * engine.precision < 1, axis=1)
     return problem.near(moved), identified
 
 

@@ -75,6 +75,15 @@ def test_effects_may_dwarf_the_residuals(random):
     assert_allclose(satterthwaite_rows(fits.sensitivity), 29, rtol=1e-3)
 
 
+def test_the_determinant_of_many_units_does_not_overflow():
+    frame = layout(0, 800, 4, between=1e3)
+    y = frame.y.to_numpy().reshape(800, 4)
+    between, within = 4 * y.mean(1).var(ddof=1), y.var(1, ddof=1).mean()
+    deviance = 799 * np.log(between) + 2400 * np.log(within) + np.log(3200)
+    expected = -(deviance + 3199 * (1 + np.log(2 * np.pi))) / 2
+    assert_allclose(fitted({"formula": "y ~ 1 + (1 | id)"}, frame)[2].loglik, expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("formula", ["y ~ t + (t | id)", "y ~ x + (x || id) + (1 | item)"])
 def test_small_data_sets_are_usable(formula):
     fits = fitted({"formula": formula, "method": "ml"}, *small_frames(300, 6, 6))[2]
