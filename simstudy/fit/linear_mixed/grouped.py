@@ -46,11 +46,10 @@ class Grouped:
     def evaluate(self, sets: Ints, entries: Floats) -> tuple[Floats, Floats]:
         effects, _, slopes = self.problem.split(entries)
         factors, m = semidefinite_factors(effects), self.problem.n_fixed + 1
-        points = np.column_stack(
-            [*(factors[:, *at] for at in free_entries(self.sizes.terms)), slopes]
-        )
+        free = [factors[:, i, j] for i, j in free_entries(self.sizes.terms)]
+        points = np.ascontiguousarray(np.column_stack([*free, slopes]))
         found = np.empty(len(sets)), np.empty((len(sets), m, m))
-        fill_values(self.sizes, self.cells, self.work, sets, np.ascontiguousarray(points), *found)
+        fill_values(self.sizes, self.cells, self.work, sets, points, *found)
         return found
 
 

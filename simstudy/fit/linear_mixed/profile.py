@@ -32,8 +32,10 @@ class Work(NamedTuple):
 
     # Each entry of a block's layers, summed with each weight. Those of A' A run over all blocks.
     sums: Floats
+    # What `add_column` gives for each column, and `add_changes` for each entry.
     loadings: Floats
     changes: Floats
+    # L^-1, and each A_w.
     inverse: Floats
     weighted: Floats
 
