@@ -54,22 +54,26 @@ def read_delimited(path: Path, is_header: IsHeader) -> Grid:
     return Grid(body.iloc[:, : len(rows[start])], separator)
 
 
-def read_sheets(path: Path, sheet: str | None, is_header: IsHeader) -> Grid:
+def read_sheets(path: Path, sheet: str | None, decimal: str, is_header: IsHeader) -> Grid:
     """The named sheet, or the only one with the wanted columns, or the first that is not empty."""
+
+    def written(cell: object) -> str:
+        # A cell with an error, such as #DIV/0!, arrives as NaN.
+        if isinstance(cell, float):
+            return "" if math.isnan(cell) else str(cell).replace(".", decimal)
+        return str(cell)
+
     with pd.ExcelFile(path, engine="calamine") as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)
         names = book.sheet_names if sheet is None else [sheet]
-        sheets = pd.read_excel(book, names, header=None, dtype=str, keep_default_na=False)
-    # A cell with an error, such as #DIV/0!, arrives as missing.
-    tops = {
-        name: cells[:FIRST_ROWS].fillna("").to_numpy().tolist() for name, cells in sheets.items()
-    }
-    fitting = [name for name, rows in tops.items() if any(map(is_header, rows))]
+        sheets = pd.read_excel(book, names, header=None, dtype=object, keep_default_na=False)
+    tables = {name: [[*map(written, row)] for row in sheets[name].to_numpy()] for name in names}
+    fitting = [name for name, rows in tables.items() if any(map(is_header, rows[:FIRST_ROWS]))]
     if len(fitting) > 1:
         raise InputError(f"the sheets {', '.join(fitting)} all have the columns: name the `sheet`")
-    name = [*fitting, *(name for name, rows in tops.items() if rows), names[0]][0]
-    return Grid(_body(sheets[name].fillna(""), _find_header(tops[name], is_header)))
+    rows = tables[fitting[0]] if fitting else next(filter(None, tables.values()), [])
+    return Grid(_body(pd.DataFrame(rows), _find_header(rows[:FIRST_ROWS], is_header)))
 
 
 def _split(text: str, separator: str, width: int) -> pd.DataFrame:

@@ -54,7 +54,7 @@ def read_table(
             frame = pd.concat([_tidied(column) for _, column in frame.items()], axis=1)
         else:
             with _unreadable():
-                grid = _read_grid(path, wanted, sheet)
+                grid = _read_grid(path, wanted, sheet, decimal or ".")
             frame = type_columns(_select(grid.cells, wanted), grid, decimal, identifiers)
         if frame.empty:
             raise InputError("it has no rows of data")
@@ -75,12 +75,12 @@ def _tidied(column: pd.Series) -> pd.Series:
     return clean_text(column) if pd.api.types.infer_dtype(column) == "string" else column
 
 
-def _read_grid(path: Path, wanted: list[str], sheet: str | None) -> Grid:
+def _read_grid(path: Path, wanted: list[str], sheet: str | None, decimal: str) -> Grid:
     def has_wanted(row: Iterable[str]) -> bool:
         return bool(wanted) and set(map(_folded, wanted)) <= set(map(_folded, row))
 
     if path.suffix.lower() in SPREADSHEETS:
-        return read_sheets(path, sheet, has_wanted)
+        return read_sheets(path, sheet, decimal, has_wanted)
     return read_delimited(path, has_wanted)
 
 

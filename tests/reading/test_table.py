@@ -113,6 +113,12 @@ def test_a_stray_word_names_the_row_that_the_user_sees(tmp_path, suffix):
         design_of("y ~ x", read_table(path))
 
 
+def test_a_stated_decimal_mark_leaves_the_numbers_of_a_spreadsheet_alone(tmp_path):
+    path = tmp_path / "book.xlsx"
+    pd.DataFrame({"number": [1.234, 2.345], "text": ["1,234", "2,345"]}).to_excel(path, index=False)
+    assert read_table(path, decimal=",").to_numpy().tolist() == [[1.234, 1.234], [2.345, 2.345]]
+
+
 def test_types(tmp_path):
     content = "flag,key\nTRUE,12345678901234567891\nfalse,12345678901234567892\n,1\n"
     frame = read_table(saved(tmp_path, content))
