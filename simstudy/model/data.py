@@ -46,6 +46,8 @@ class Categorical:
 
 
 Column = Floats | Categorical
+# The stated order of some columns' categories.
+Levels = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 class OnDemand(UserDict[str, Any]):
@@ -184,6 +186,14 @@ def as_categorical(column: Column, values: Sequence[float] | None = None) -> Cat
     order = np.argsort(distinct)
     table = np.array([*(levels[names[index]] for index in order), -1])
     return Categorical(table[np.searchsorted(distinct[order], column)], tuple(levels))
+
+
+def with_levels(name: str, column: Column, levels: Sequence[str]) -> Categorical:
+    """The column under these levels, which must include all that it holds."""
+    column = as_categorical(column)
+    for other in set(column.used_levels()) - set(levels):
+        raise unknown(f"level of {name}", other, levels)
+    return column.relevel(levels)
 
 
 def is_missing(column: Column) -> Bools:

@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, unknown
-from simstudy.model.data import Batch, Categorical, Column, as_categorical, is_missing, label
+from simstudy.model.data import (
+    Batch,
+    Categorical,
+    Column,
+    Levels,
+    as_categorical,
+    is_missing,
+    label,
+    with_levels,
+)
 from simstudy.model.expression import UNIT_KEYS, Call, Expression, Name, names_in, parse_expression
 from simstudy.model.functions import (
     ACROSS_ROWS,
@@ -16,15 +25,21 @@ from simstudy.model.functions import (
     unit_names,
 )
 from simstudy.model.grouping import previous_rows, unit_key, unit_sums
-from simstudy.numeric.arrays import Bools, Floats
+from simstudy.numeric.arrays import Bools, Floats, Ints
 
 Value = float | str | Column
 
 
 class Scope:
-    """Evaluates in one batch. `subject` names the units of a `lag` that has no `per`."""
+    """Evaluates in one batch.
 
-    def __init__(self, batch: Batch, subject: tuple[str, ...] | None = ()) -> None:
+    A `lag` that has no `per` is inside `subject`, and its `by` follows any stated `levels`.
+    """
+
+    def __init__(
+        self, batch: Batch, subject: tuple[str, ...] | None = (), levels: Levels = ()
+    ) -> None:
+        self.levels = levels
         self.batch = batch
         self.subject = tuple(batch.units)[-2:-1] if batch.units else subject
 
@@ -104,7 +119,12 @@ class Scope:
         per = unit_names(call.keyword("per")) or self.subject
         if per is None:
             raise InputError("the model has several grouping factors: write lag(y, per=id)")
-        previous = previous_rows(self.batch, per, unit_names(call.keyword("by")))
+        by = unit_names(call.keyword("by"))
+        previous = self.batch.remember(
+            ("previous", by, self.levels),
+            per + by,
+            lambda: previous_rows(self.batch, per, [self._ranks(name) for name in by]),
+        )
         column = self.column(call.arguments[0])
         first = self.lag_start(call, column)
         if not isinstance(column, Categorical):
@@ -114,6 +134,11 @@ class Scope:
             raise unknown("level", first, column.levels)
         code = -1 if first is None else column.levels.index(first)
         return Categorical(np.where(previous < 0, code, column.codes[previous]), column.levels)
+
+    def _ranks(self, name: str) -> Ints:
+        if levels := dict(self.levels).get(name):
+            return with_levels(name, self.batch.column(name), levels).codes
+        return unit_key(self.batch, name)
 
     def lag_start(self, call: Call, column: Column) -> Expression | None:
         """What stands in for the lag in a unit's first row."""

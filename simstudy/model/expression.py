@@ -21,7 +21,7 @@ STRING = r"\"[^\"]*\"|'[^']*'"
 NUMBER = r"(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 NAME = r"`[^`]+`|[^\W\d][\w.]*"
 _TOKEN = re.compile(rf"{STRING}|{NUMBER}|(?P<name>{NAME})|!=|&&?|\|\|?|[!^#]|%%|%/%")
-# R's spellings mean what an R user expects, with R's precedence.
+# R's spellings mean what an R user expects, with R's precedence but for `%%` and `%/%`.
 _SPELLINGS = {
     "&": " and ", "&&": " and ", "|": " or ", "||": " or ", "!": " not ", "^": "**",
     "%%": "%", "%/%": "//", "#": "?",
@@ -110,6 +110,22 @@ def is_call(expression: Expression | None, *functions: str) -> TypeGuard[Call]:
     return isinstance(expression, Call) and expression.function in functions
 
 
+def plain_column(expression: Expression) -> str | None:
+    """The column that `x` or `factor(x)` names."""
+    match expression:
+        case Name(name) | Call("factor", (Name(name),)):
+            return name
+    return None
+
+
+def _differs_from_r(node: ast.BinOp) -> bool:
+    """R takes the remainder in `a * b %% c` first, and Python the product."""
+    match node:
+        case ast.BinOp(ast.BinOp(op=ast.Mult() | ast.Div()) as left, ast.Mod() | ast.FloorDiv()):
+            return left.col_offset == node.col_offset
+    return False
+
+
 class _Reader:
     """Names go to Python's parser as placeholders, so that `class` or `Sepal.Length` can be one."""
 
@@ -158,6 +174,10 @@ class _Reader:
                 return call("list", *items)
             case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
                 return call(_OPERATORS[type(op)], operand)
+            case ast.BinOp() if re.search("%/?%", self.text) and _differs_from_r(node):
+                raise InputError(
+                    f"'{self.text[:200]}' needs brackets: a * (b %% c) or (a * b) %% c"
+                )
             case ast.BinOp(op=op, left=left, right=right) if type(op) in _OPERATORS:
                 return call(_OPERATORS[type(op)], left, right)
             case ast.BoolOp(op=op, values=[first, *others]):

@@ -1,7 +1,7 @@
 """Reads formulas in the syntax of lme4, with R's algebra of terms."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
@@ -19,6 +19,7 @@ from simstudy.model.expression import (
     composed,
     is_call,
     parse_expression,
+    plain_column,
     walk,
 )
 from simstudy.model.formula import Bar, Formula, Terms, Variable, squeeze
@@ -31,6 +32,8 @@ MAX_NESTING = 30
 _TOKEN = re.compile(rf"{STRING}|{NUMBER}|{NAME}|\|\||\*\*|%in%|\S")
 _SPACED_NAME = "A name with spaces goes in backticks, as in `body mass`"
 _WHOLE_TERMS = ("poly", "offset", "cbind")
+# The operators that cross terms, from the loosest to the tightest.
+_CROSSINGS = (("*", "/"), ("%in%",), (":",))
 
 
 def parse_formula(text: object) -> Formula:
@@ -64,8 +67,15 @@ def _distinct(terms: Iterable[frozenset[Variable]]) -> tuple[frozenset[Variable]
     return tuple(found)
 
 
-def _products(left: _Sum, right: _Sum) -> Iterator[frozenset[Variable]]:
-    return (first | second for first in left.terms for second in right.terms)
+def _cross(left: _Sum, symbol: str, right: _Sum) -> _Sum:
+    terms = (first | second for first in left.terms for second in right.terms)
+    if symbol == "/":
+        terms = (term.union(*left.terms) for term in right.terms)
+    if symbol == "%in%":
+        terms = (term.union(*right.terms) for term in left.terms)
+    kept = {"*": left.terms + right.terms, "/": left.terms, "^": right.terms}.get(symbol, ())
+    intercept = left.intercept if right.intercept is None else right.intercept
+    return _Sum(_distinct(chain(kept, terms)), intercept)
 
 
 class _Parser:
@@ -148,25 +158,13 @@ class _Parser:
             raise self._error("only variables can be crossed or nested")
         return part
 
-    def _product(self) -> _Sum:
-        left = self._interaction()
-        while symbol := self._accept("*", "/", "%in%"):
-            right = self._plain(self._interaction())
-            self._plain(left)
-            if symbol == "*":
-                terms = [*left.terms, *right.terms, *_distinct(_products(left, right))]
-            elif symbol == "/":
-                terms = [*left.terms, *(term.union(*left.terms) for term in right.terms)]
-            else:
-                terms = [term.union(*right.terms) for term in left.terms]
-            left = left._replace(terms=_distinct(terms))
-        return left
-
-    def _interaction(self) -> _Sum:
-        left = self._power()
-        while self._accept(":"):
-            right = self._plain(self._power())
-            left = left._replace(terms=_distinct(_products(self._plain(left), right)))
+    def _product(self, level: int = 0) -> _Sum:
+        if level == len(_CROSSINGS):
+            return self._power()
+        left = self._product(level + 1)
+        while symbol := self._accept(*_CROSSINGS[level]):
+            right = self._plain(self._product(level + 1))
+            left = _cross(self._plain(left), symbol, right)
         return left
 
     def _power(self) -> _Sum:
@@ -178,9 +176,7 @@ class _Parser:
                 raise self._error("expected a small whole number")
             n_variables = len(frozenset().union(*base.terms))
             for _ in range(min(int(self._accept(self._peek())), n_variables) - 1):
-                result = base._replace(
-                    terms=_distinct(chain(result.terms, _products(base, result)))
-                )
+                result = _cross(base, "^", result)
         return result
 
     def _atom(self) -> _Sum:
@@ -257,7 +253,6 @@ def _by_level(effects: Terms) -> Terms:
 
 
 def _column(group: Variable) -> str:
-    match group.expression:
-        case Name(name) | Call("factor", (Name(name),)):
-            return name
-    raise InputError(f"a grouping factor must be a column, not '{group.name}'")
+    if (name := plain_column(group.expression)) is None:
+        raise InputError(f"a grouping factor must be a column, not '{group.name}'")
+    return name

@@ -8,10 +8,12 @@ import pandas as pd
 
 from simstudy.errors import InputError, unknown
 from simstudy.model.data import Batch, Categorical, Column, label
-from simstudy.model.expression import Name, composed, is_call, names_in
+from simstudy.model.expression import Name, calls_in, composed, names_in, plain_column
 from simstudy.model.families import FAMILIES
-from simstudy.model.misreads import NUMBER, refuse_misread, refuse_stray_word, refuse_unordered
+from simstudy.model.functions import unit_names
+from simstudy.model.misreads import NUMBER, refuse_doubtful_order, refuse_misread, refuse_stray_word
 from simstudy.model.spec import ModelSpec
+from simstudy.model.structures import STRUCTURES
 
 
 def to_batch(frames: pd.DataFrame | Sequence[pd.DataFrame], *models: ModelSpec) -> Batch:
@@ -40,10 +42,12 @@ def to_batch(frames: pd.DataFrame | Sequence[pd.DataFrame], *models: ModelSpec) 
         if isinstance(column, Categorical) and series.dtype != "category":
             if name in plain:
                 refuse_misread(name, column, frame.index)
-                if model and FAMILIES[model.family].has_thresholds:
-                    refuse_unordered(name, column.levels)
             elif name in groups and not any(name in dict(model.levels) for model in models):
                 refuse_stray_word(name, column, frame.index, identifiers=True)
+    for name, fewest in (pair for model in models for pair in _ordered_columns(model)):
+        if isinstance(column := columns[name], Categorical):
+            is_text = frame.iloc[:, present.index(name)].dtype != "category"
+            refuse_doubtful_order(name, column.levels, is_text and len(column.levels) >= fewest)
     bounds = np.cumsum([0, *map(len, frames)])
     return Batch(bounds, columns, row_names=frame.index if len(frames) == 1 else None)
 
@@ -69,11 +73,26 @@ def to_frame(batch: Batch, index: int = 0, models: Iterable[ModelSpec] = ()) -> 
 
 def _plain_columns(model: ModelSpec) -> set[str]:
     """The columns that a model reads without saying that they are categories."""
-    sources = [v.expression for v in (model.formula.outcome, *model.predictors) if v]
-    sources = [s for s in sources if not is_call(s, "factor")]
+    sources = [v.expression for v in model.variables if not v.calls("factor")]
     names = {name for source in sources for name in names_in(source, units=False)}
     names |= {model.weights or "", (model.residual and model.residual.time) or ""}
     return names - dict(model.levels).keys()
+
+
+def _ordered_columns(model: ModelSpec) -> list[tuple[str, int]]:
+    """The columns whose order matters but is not stated, and from how many levels it does."""
+    assert model.formula.outcome
+    ordered = [model.formula.outcome] if FAMILIES[model.family].has_thresholds else []
+    for bar in model.formula.random:
+        if bar.is_structured and STRUCTURES[bar.structure].ordered:
+            ordered += bar.effects.variables
+    found = [(plain_column(variable.expression), 3) for variable in ordered]
+    if model.residual and STRUCTURES[model.residual.structure].ordered:
+        found.append((model.residual.time, 3))
+    for variable in model.variables:
+        for lag in calls_in(variable.expression, "lag"):
+            found += [(name, 2) for name in unit_names(lag.keyword("by")) if name in model.columns]
+    return [(name, fewest) for name, fewest in found if name and name not in dict(model.levels)]
 
 
 def _column(series: pd.Series, is_event: bool) -> Column:

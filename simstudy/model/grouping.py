@@ -85,17 +85,12 @@ def unit_sums(batch: Batch, names: Sequence[str], values: Floats) -> Floats:
     return sums
 
 
-def previous_rows(batch: Batch, names: tuple[str, ...], by: tuple[str, ...]) -> Ints:
-    """The row before each in its unit, in the order of the columns `by`; -1 if there is none."""
-
-    def compute() -> Ints:
-        keys = [group_rows(batch, names).codes, *(unit_key(batch, name) for name in by)]
-        order = sort_rows(keys, batch.bounds)
-        for name in (*names, *by):
-            order = order[unit_key(batch, name)[order] >= 0]
-        units = unit_codes(batch, names)[order]
-        previous = np.full(batch.n_rows, -1)
-        previous[order[1:]] = np.where(units[1:] == units[:-1], order[:-1], -1)
-        return previous
-
-    return batch.remember(("previous", by), names + by, compute)
+def previous_rows(batch: Batch, names: tuple[str, ...], by: Sequence[Ints]) -> Ints:
+    """The row before each in its unit, in the order of the keys `by`; -1 if there is none."""
+    order = sort_rows([group_rows(batch, names).codes, *by], batch.bounds)
+    for key in (*(unit_key(batch, name) for name in names), *by):
+        order = order[key[order] >= 0]
+    units = unit_codes(batch, names)[order]
+    previous = np.full(batch.n_rows, -1)
+    previous[order[1:]] = np.where(units[1:] == units[:-1], order[:-1], -1)
+    return previous

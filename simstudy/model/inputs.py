@@ -11,7 +11,6 @@ from simstudy.model.families import FAMILIES
 from simstudy.model.formula import Variable
 from simstudy.model.functions import check_arguments
 from simstudy.model.grouping import group_rows, positions
-from simstudy.model.misreads import refuse_doubtful_order
 from simstudy.model.spec import Residual
 from simstudy.model.structures import STRUCTURES
 from simstudy.model.variables import Values, Variables
@@ -157,8 +156,6 @@ def _times(variables: Variables, residual: Residual) -> Categorical:
         # Subjects differ in length, and may be longer than any in the pattern.
         return _counted(np.asarray(batch.columns[time]))
     times = variables.categories(Name(time), time)
-    if structure.ordered and not batch.is_drawn and time not in dict(variables.spec.levels):
-        refuse_doubtful_order(time, times.levels)
     if not structure.open_ended and len(times.levels) > MAX_OCCASIONS:
         raise InputError(
             f"'{time}' has {len(times.levels):,} distinct values, over the limit of "

@@ -60,30 +60,28 @@ def refuse_stray_word(
         )
 
 
-def refuse_doubtful_order(name: str, levels: tuple[str, ...]) -> None:
-    """Text sorts by its bytes, which puts `week10` before `week2`."""
+def refuse_doubtful_order(name: str, levels: tuple[str, ...], must_show: bool) -> None:
+    """Text sorts by its bytes, which puts `week10` before `week2`, and `post` before `pre`.
+
+    If `must_show`, the labels must show their order, as `r1`, `r2` or `a`, `b` do.
+    """
 
     def by_numbers(level: str) -> list[str | int]:
         return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", level))]
 
     if list(levels) != sorted(levels) or all(map(NUMBER.fullmatch, levels)):
         return
-    local_dates = any(_DATE.fullmatch(level) and not re.match(r"\d{4}", level) for level in levels)
-    if local_dates or list(levels) != sorted(levels, key=by_numbers):
+    is_numbered = len({by_numbers(level)[0] for level in levels}) == 1
+    letters = {level[0] for level in levels if re.match(r"[^\W\d](\W|_|$)", level)}
+    if (
+        (must_show and not is_numbered and len(letters) < len(levels))
+        or list(levels) != sorted(levels, key=by_numbers)
+        or any(_DATE.fullmatch(level) and not re.match(r"\d{4}", level) for level in levels)
+    ):
         raise InputError(
-            f"the values of '{name}' are text and would be taken in the order "
-            f"{', '.join(levels[:8])}: use a numeric column, or state their `levels`"
+            f"the values of '{name}' have no evident order, and would be taken as "
+            f"{', '.join(levels[:20])}: use a numeric column, or state their `levels`, lowest first"
         )
-
-
-def refuse_unordered(name: str, levels: tuple[str, ...]) -> None:
-    """An ordinal outcome's labels must show their order, as `r1`, `r2` or `a`, `b` do."""
-    if not all(re.search(r"\d|^[^\W\d](\W|_|$)", level) for level in levels) and len(levels) > 2:
-        raise InputError(
-            f"the categories of '{name}' have no evident order: state their `levels`, lowest "
-            f"first. They are {', '.join(levels[:20])}"
-        )
-    refuse_doubtful_order(name, levels)
 
 
 def _first(column: Categorical, codes: list[int], rows: Sequence[object]) -> tuple[object, str]:

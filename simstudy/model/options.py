@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from simstudy.errors import InputError
-from simstudy.model.data import label
-from simstudy.model.expression import Name, is_call
+from simstudy.model.data import Levels, label
+from simstudy.model.expression import Expression, plain_column
 from simstudy.model.families import FAMILIES
 from simstudy.model.formula import Formula
 from simstudy.model.formula_parser import parse_formula
@@ -52,7 +52,7 @@ def parse_process(keys: Mapping[str, Any], subject: tuple[str, ...] = ()) -> Mod
     subject = spec.groups[0] if len(spec.groups) == 1 and not subject else subject
     spec = replace(spec, residual=read(keys, "residual", lambda value: _residual(value, subject)))
     _check_family(spec)
-    _check_groups(spec)
+    _check_names(spec)
     _check_variances(spec)
     return spec
 
@@ -83,16 +83,13 @@ def _residual(value: object, subject: tuple[str, ...]) -> Residual:
     return Residual(structure, read(keys, "time", column_name), subject)
 
 
-def _levels(value: object, formula: Formula) -> tuple[tuple[str, tuple[str, ...]], ...]:
+def _levels(value: object, formula: Formula) -> Levels:
     """A list orders the outcome's categories; a mapping orders those of any columns."""
     if not isinstance(value, Mapping):
         assert formula.outcome
-        outcome = formula.outcome.expression
-        if is_call(outcome, "factor"):
-            outcome = outcome.arguments[0]
-        if not isinstance(outcome, Name):
+        if (outcome := plain_column(formula.outcome.expression)) is None:
             raise InputError("a list of levels needs a plain column as the outcome")
-        value = {outcome.name: value}
+        value = {outcome: value}
     found = {}
     for name, items in mapping(value).items():
         items = [item.strip() for item in items.split(",")] if isinstance(items, str) else items
@@ -114,7 +111,12 @@ def _check_family(spec: ModelSpec) -> None:
         raise refusal("formula", f"a {spec.family} model takes no offset")
 
 
-def _check_groups(spec: ModelSpec) -> None:
+def _check_names(spec: ModelSpec) -> None:
+    sources: dict[str, Expression] = {}
+    for variable in spec.predictors:
+        source = plain_column(variable.expression) or variable.expression
+        if sources.setdefault(variable.name, source) != source:
+            raise refusal("formula", f"two variables are '{variable.name}' without their spaces")
     if (RESIDUAL,) in spec.groups:
         raise refusal("formula", "a grouping factor cannot be called 'residual'")
     if len({frozenset(group) for group in spec.groups}) < len(spec.groups):

@@ -8,7 +8,7 @@ import numpy as np
 
 from simstudy.errors import InputError, unknown
 from simstudy.model.coding import part_values, stack_columns
-from simstudy.model.data import Batch, Categorical, Column, as_categorical, label
+from simstudy.model.data import Batch, Categorical, Column, label, with_levels
 from simstudy.model.design import Design, Matrix
 from simstudy.model.evaluate import Scope
 from simstudy.model.expression import Call, Expression, Name, is_call, names_in
@@ -80,10 +80,7 @@ class Points(Scope):
             return part_values(Polynomial(found), level)
         values = self.given[name] if name in self.given else self.column(expression)
         if levels:
-            values = as_categorical(values)
-            for other in set(values.used_levels()) - set(levels):
-                raise unknown(f"level of {name}", other, levels)
-            return part_values(values.relevel(levels), level)
+            return part_values(with_levels(name, values, levels), level)
         if isinstance(values, Categorical):
             raise InputError(f"'{name}' is a number, not '{values.used_levels()[0]}'")
         return values

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from simstudy.model.data import Levels
 from simstudy.model.expression import names_in
 from simstudy.model.formula import Bar, Formula, Variable
 
@@ -33,8 +34,7 @@ class ModelSpec:
     family: str = "gaussian"
     weights: str | None = None
     residual: Residual | None = None
-    # The stated order of some columns' categories.
-    levels: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    levels: Levels = ()
     method: str = "ml"
     # None lets the estimator choose.
     nagq: int | None = None
@@ -56,11 +56,15 @@ class ModelSpec:
         """The variables to the right of any formula's `~`."""
         return tuple(dict.fromkeys(v for part in self.formulas.values() for v in part.predictors))
 
+    @property
+    def variables(self) -> list[Variable]:
+        return list(filter(None, [self.formula.outcome, *self.predictors]))
+
     @cached_property
     def value_columns(self) -> frozenset[str]:
         """The columns whose values can shape the parameters, as a grouping factor's do not."""
         names = {self.residual.time} if self.residual and self.residual.time else set()
-        for variable in filter(None, [self.formula.outcome, *self.predictors]):
+        for variable in self.variables:
             names.update(names_in(variable.expression, units=False))
         return frozenset(names)
 
@@ -90,8 +94,7 @@ class ModelSpec:
     @property
     def columns(self) -> tuple[str, ...]:
         """Every column of the data that it reads."""
-        variables = filter(None, [self.formula.outcome, *self.predictors])
-        names = [name for variable in variables for name in names_in(variable.expression)]
+        names = [name for variable in self.variables for name in names_in(variable.expression)]
         names += [name for group in (*self.groups, self.cluster or ()) for name in group]
         names += self.residual.columns if self.residual else ()
         return tuple(dict.fromkeys(filter(None, [*names, self.weights])))

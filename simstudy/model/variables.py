@@ -29,7 +29,7 @@ class Variables:
         self.spec = spec
         subjects = [spec.residual.subject] if spec.residual else list(spec.groups) or [()]
         subject = subjects[0] if len(subjects) == 1 else None
-        self.scope = scope or Scope(batch, subject)
+        self.scope = scope or Scope(batch, subject, spec.levels)
         self.incomplete: Bools | None = None
         self.faults: list[tuple[Bools, Callable[[int], str]]] = []
         self._values: dict[Expression, Values] = {}

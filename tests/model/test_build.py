@@ -139,6 +139,44 @@ def test_occasions_as_text_must_show_their_order():
     assert design.occasions.times[:4].tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize(
+    ("formula", "keys"),
+    [
+        ("y ~ x", {"residual": AR1}),
+        ("y ~ ar1(0 + time | id)", {}),
+        ("y ~ lag(x, per=id, by=time)", {}),
+        ("factor(time) ~ x", {"family": "ordinal"}),
+    ],
+)
+@pytest.mark.parametrize(
+    "order",
+    [["pre", "mid", "post", "later"], ["t1", "t2", "t9", "t10"], ["<5", "5-7", "8-9", ">9"]],
+)
+def test_no_model_takes_the_order_of_text_from_its_bytes(formula, keys, order):
+    def numbers(design):
+        return [design.kept, design.outcome, design.location.values] + [
+            term.effects.values for term in design.random
+        ]
+
+    frame = table().assign(time=order * 20)
+    with pytest.raises(InputError, match="'time' have no evident order"):
+        design_of(formula, frame, **keys)
+    for design in (
+        design_of(formula, frame, levels={"time": order}, **keys),
+        design_of(formula, frame.assign(time=pd.Categorical(frame.time, order)), **keys),
+        design_of(formula, frame.assign(time=["a", "b", "c", "d"] * 20), **keys),
+    ):
+        np.testing.assert_equal(numbers(design), numbers(design_of(formula, **keys)))
+
+
+def test_a_lag_needs_the_order_of_two_occasions_and_all_of_their_levels():
+    frame, formula = table(40, 2).assign(time=["pre", "post"] * 40), "y ~ lag(x, per=id, by=time)"
+    with pytest.raises(InputError, match="no evident order"):
+        design_of(formula, frame)
+    with pytest.raises(InputError, match="unknown level of time 'post'"):
+        design_of(formula, frame, levels={"time": ["pre", "after"]})
+
+
 def test_columns_at_new_values():
     frame = table()
     spec = parse_model(

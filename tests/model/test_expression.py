@@ -30,6 +30,8 @@ def value_of(text, frames=FRAME):
     [
         ("-2^2 + 2**3", 4),
         ("7 // 2 + 7 %% 4", 6),
+        ("(2 * 5) %% 3 + 2 * (5 %/% 3)", 3),
+        ("2 * 5 % 3", 1),
         ("1e-3 + -.5", -0.499),
         ("expit(logit(0.3)) + sqrt(abs(-4)) + log(exp(1))", 3.3),
         ("minimum(1, 2) + maximum(1, 2) + round(2.567, 1)", 5.6),
@@ -82,6 +84,8 @@ def test_nothing_reaches_into_the_next_data_set():
         ("f'{x}'", "cannot be read"),
         ("log(*x)", "is not allowed"),
         ("x # note", "cannot be read"),
+        ("2 * x %% 3", "needs brackets"),
+        ("2 / (x) %/% 3", "needs brackets"),
         ("1e999", "is not allowed"),
         ("sqr(x)", "Did you mean 'sqrt'"),
         ("log(x, 2)", "takes 1 argument"),
