@@ -11,8 +11,8 @@ import pandas as pd
 from simstudy.analysis.description import describe, record
 from simstudy.analysis.tables import Tables
 from simstudy.errors import InputError, located
-from simstudy.infer.analyse import check_model
 from simstudy.infer.fit_cache import FitCache
+from simstudy.infer.requirements import check_model
 from simstudy.model.frames import to_batch
 from simstudy.model.keys import whole_number
 from simstudy.model.options import parse_model

@@ -1,6 +1,6 @@
 """Fits the models of one batch, each once, and again only where a comparison needs it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,20 +13,20 @@ from simstudy.model.design import Design
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Bools, Ints
 
+Models = Mapping[str, ModelSpec]
 Names = tuple[str, ...]
 
 
 class FitCache:
     """`beside` names further models, whose missing rows are left out too."""
 
-    def __init__(
-        self, batch: Batch, models: Mapping[str, ModelSpec], seeds: Ints | None = None
-    ) -> None:
+    def __init__(self, batch: Batch, models: Models, seeds: Ints | None = None) -> None:
         self.batch, self.models, self.seeds = batch, models, seeds
         self._designs: dict[tuple[str, Names], Design] = {}
         self._fits: dict[tuple[str, Names, str, int | None], Fitted] = {}
 
     def design(self, name: str, beside: Names = ()) -> Design:
+        beside = self._lacking_rows_of(name, beside)
         if (name, beside) not in self._designs:
             keep = np.all([self._rows(other) for other in beside], axis=0) if beside else None
             self._designs[name, beside] = build_design(self.models[name], self.batch, keep)
@@ -34,7 +34,7 @@ class FitCache:
 
     def fitted(self, name: str, beside: Names = (), spec: ModelSpec | None = None) -> Fitted:
         """`spec` is the same model by another method."""
-        spec = spec or self.models[name]
+        spec, beside = spec or self.models[name], self._lacking_rows_of(name, beside)
         key = (name, beside, spec.method, spec.nagq)
         if key not in self._fits:
             design = self.design(name, beside)
@@ -46,26 +46,20 @@ class FitCache:
         self._designs[name, ()] = fitted.design
         self._fits[name, (), fitted.spec.method, fitted.spec.nagq] = fitted
 
-    def on_same_rows(self, names: Sequence[str]) -> list[Fitted]:
-        return [self.fitted(name, self.lacking_rows_of(name, names)) for name in names]
-
-    def comparable(self, names: Sequence[str]) -> list[Fitted]:
+    def comparable(self, names: Names) -> list[Fitted]:
         """Fits to the same rows whose likelihoods are of one kind."""
         specs, designs = [self.models[n] for n in names], [self.design(n) for n in names]
         if specs[0].method != "mcmc":
             alike = _restricted_alike if specs[0].family == "gaussian" else _integrated_alike
             specs = alike(specs, designs)
-        return [
-            self.fitted(name, self.lacking_rows_of(name, names), spec)
-            for name, spec in zip(names, specs, strict=True)
-        ]
+        return [self.fitted(name, names, spec) for name, spec in zip(names, specs, strict=True)]
 
     def _rows(self, name: str) -> Bools:
         used = np.zeros(self.batch.n_rows, np.bool_)
         used[self.design(name).kept] = True
         return used
 
-    def lacking_rows_of(self, name: str, others: Sequence[str]) -> Names:
+    def _lacking_rows_of(self, name: str, others: Names) -> Names:
         short = [other for other in others if self.design(other).bounds[-1] < self.batch.n_rows]
         return tuple(other for other in short if (self._rows(name) & ~self._rows(other)).any())
 

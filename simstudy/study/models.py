@@ -83,6 +83,5 @@ class Analysis:
             if isinstance(self.models.get(named), OwnModel):
                 raise InputError(f"'{named}' has a fitter of its own, which must give its tests")
         test = self.tests[name] = parse_test(name, keys, models)
-        fitted = [models[model].content() for model in test.models]
-        refit = test.needs_refit(models)
-        self.digests[name] = digest([test.content(), fitted, refit and self.alpha])
+        fitted = [spec.content() for spec in test.specs]
+        self.digests[name] = digest([test.content(), fitted, test.needs_refit() and self.alpha])

@@ -225,7 +225,7 @@ def test_an_mcmc_fit_takes_its_intervals_and_criteria_from_its_draws():
     found = trial.run(3)
     np.testing.assert_allclose(found["twice"].upper[:, 0], 2 * found["x"].upper[:, 1])
     np.testing.assert_allclose(found["dic"].estimate, found["waic"].estimate, rtol=0.1)
-    assert trial.tests["twice"].needs_refit(trial.models)
+    assert trial.tests["twice"].needs_refit()
     fit = simstudy.fit(trial.frame(), **models["x"])
     ends = np.quantile(fit.fits.draws[0], [0.025, 0.975], axis=(0, 1)).T
     np.testing.assert_allclose(fit.terms[["lower", "upper"]], ends)

@@ -6,7 +6,8 @@ from pytest import approx
 from simstudy.fit.result import STATUSES
 from simstudy.generate.draw import checked_sample, draw
 from simstudy.generate.spec import parse_data
-from simstudy.infer.analyse import analyse, check_model
+from simstudy.infer.analyse import analyse
+from simstudy.infer.requirements import check_model
 from simstudy.infer.tests.kinds import check_test, parse_test
 from simstudy.infer.tests.spec import Known
 from simstudy.model.build import build_design
@@ -28,7 +29,7 @@ class Trial:
         for name, spec in self.models.items():
             check_model(spec, self.designs[name])
         for test in self.tests.values():
-            check_test(test, self.models, self.designs)
+            check_test(test, [self.designs[model] for model in test.models])
 
     def run(self, replications, alpha=0.05):
         replications = range(replications) if isinstance(replications, int) else replications
@@ -42,12 +43,10 @@ class Trial:
 
     def truth(self, test):
         """With 0 for each parameter that the generating model lacks."""
-        known = self.data.truth
-        truths = {
-            name: {p.name: known.get(find_name(p.name, known), 0.0) for p in design.parameters}
-            for name, design in self.designs.items()
-        }
-        return self.tests[test].truth(Known(self.models, self.designs, truths, self.data))
+        known, test = self.data.truth, self.tests[test]
+        designs = [self.designs[model] for model in test.models]
+        truths = {p.name: known.get(find_name(p.name, known), 0.0) for p in designs[-1].parameters}
+        return test.truth(Known(designs, truths, self.data))
 
 
 def rate(outcome, term=0, alpha=0.05):

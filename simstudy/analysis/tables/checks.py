@@ -6,13 +6,8 @@ import pandas as pd
 from simstudy.analysis.tables.estimates import Estimates, frame, quietly
 from simstudy.errors import InputError, located
 from simstudy.fit.basis import orthonormal
-from simstudy.infer.tests.diagnostics import (
-    ASSUMPTIONS,
-    MAX_LAGS,
-    autocorrelations,
-    diagnose,
-    require_linear,
-)
+from simstudy.infer.requirements import require_linear
+from simstudy.infer.tests.diagnostics import ASSUMPTIONS, MAX_LAGS, autocorrelations, diagnose
 from simstudy.infer.whitening import EXACT, unit_basis, whitened
 from simstudy.model.keys import whole_number
 from simstudy.numeric.arrays import Floats

@@ -11,7 +11,8 @@ from simstudy.analysis.tables.estimates import Estimates, frame, quietly
 from simstudy.errors import InputError
 from simstudy.fit.result import STATUSES
 from simstudy.infer.fit_cache import FitCache, for_likelihood
-from simstudy.infer.tests.likelihood_ratio import LikelihoodRatio, require_same_outcome
+from simstudy.infer.requirements import require_same_outcome
+from simstudy.infer.tests.likelihood_ratio import LikelihoodRatio
 from simstudy.infer.tests.pseudo_r2 import pseudo_r2
 from simstudy.infer.tests.selection import COUNTS, CRITERIA, POSTERIOR_CRITERIA, criterion
 from simstudy.infer.tests.tails import chi_square_p
@@ -50,7 +51,7 @@ class Comparisons(Estimates):
         cache = _cache_of(*sorted([self, other], key=lambda fit: len(fit.terms)))
         test = LikelihoodRatio("", {"compare": PAIR}, cache.models)
         try:
-            test.check(cache.models, {name: cache.design(name) for name in PAIR})
+            test.check([cache.design(name) for name in PAIR])
         except InputError as error:
             raise InputError(error.message.replace("with `by: aic`", "by their criteria")) from None
         return pd.Series(_likelihood_ratio(cache))
@@ -72,8 +73,8 @@ class Comparisons(Estimates):
     def pseudo_r2(self, smaller: Estimates) -> pd.Series:
         """The share of each variance of a smaller model that this one's predictors explain."""
         cache = _cache_of(smaller, self)
-        require_same_outcome(PAIR, cache.models)
-        small, large = cache.on_same_rows(PAIR)
+        require_same_outcome(PAIR, [smaller.spec, self.spec])
+        small, large = (cache.fitted(name, PAIR) for name in PAIR)
         variances = [p.name for p in large.fits.parameters if p.kind == Kind.VARIANCE]
         shared = [name for name in variances if find_name(name, small.names)]
         shares = [pseudo_r2(name, small, large)[0] for name in shared]

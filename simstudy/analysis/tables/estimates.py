@@ -16,8 +16,8 @@ from simstudy.fit.two_step import left_out
 from simstudy.infer.analyse import model_outcome
 from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import MEASURES
+from simstudy.infer.requirements import require_likelihood
 from simstudy.infer.terms import named_matrices
-from simstudy.infer.tests.likelihood_ratio import require_likelihood
 from simstudy.infer.uncertainty.profile import profile_limits
 from simstudy.model.data import Batch, is_missing
 from simstudy.model.design import Design

@@ -5,9 +5,9 @@ import pandas as pd
 
 from simstudy.analysis.tables.estimates import Estimates, first, frame, quietly
 from simstudy.errors import InputError
+from simstudy.infer.requirements import require_gaussian
 from simstudy.infer.terms import term_variables
 from simstudy.infer.tests import wald
-from simstudy.infer.tests.anova.entries import require_gaussian
 from simstudy.infer.tests.anova.mean_squares import UNBALANCED, MeanSquares
 from simstudy.infer.tests.anova.repeated_measures import CORRECTIONS, RepeatedMeasures
 from simstudy.infer.tests.hypotheses import (

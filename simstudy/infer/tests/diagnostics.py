@@ -1,8 +1,7 @@
 """Tests of a linear model's assumptions, on its whitened residuals."""
 
-from collections.abc import Mapping
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -14,23 +13,16 @@ from simstudy.fit.result import Ending
 from simstudy.infer.fit_cache import FitCache
 from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import Outcome
-from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth
+from simstudy.infer.requirements import require_linear
+from simstudy.infer.tests.spec import Keys, Known, TestSpec, Truth
 from simstudy.infer.whitening import unit_basis, whitened
+from simstudy.model.design import Design
 from simstudy.model.keys import one_of, read, whole_number
 from simstudy.model.parameters import Kind
-from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import find_name
 from simstudy.numeric.arrays import Floats, Ints
 
 FEWEST_ROWS, MAX_LAGS = 5, 1000
-
-
-def require_linear(spec: ModelSpec) -> None:
-    if spec.family != "gaussian" or spec.is_location_scale or spec.method in ("mcmc", "two_step"):
-        raise InputError(
-            "residual diagnostics need a gaussian model with no random scale and no `between`, "
-            "fitted by least squares, ml or reml"
-        )
 
 
 def diagnose(fitted: Fitted, name: str, lags: int = 1) -> Floats:
@@ -48,7 +40,7 @@ def diagnose(fitted: Fitted, name: str, lags: int = 1) -> Floats:
     return found
 
 
-def diagnostic_of(keys: Mapping[str, Any]) -> str:
+def diagnostic_of(keys: Keys) -> str:
     """Which diagnostic an entry asks for."""
     name = str(read(keys, "diagnostic", one_of("diagnostic", [*ASSUMPTIONS, "mauchly"])))
     for key, owner in (("lags", "autocorrelation"), ("term", "mauchly")):
@@ -63,25 +55,24 @@ class Diagnostic(TestSpec):
     KEYS = ("diagnostic", "model", "lags", "term")
     FAULT = "too few rows for the diagnostic"
 
-    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
-        super().__init__(name, keys, models)
+    def read(self, keys: Keys) -> None:
         self.target = diagnostic_of(keys)
         self.lags = read(keys, "lags", whole_number(1, MAX_LAGS)) or 1
 
-    def check(self, models: Models, designs: Designs) -> None:
-        require_linear(models[self.model])
+    def check(self, designs: list[Design]) -> None:
+        require_linear(self.specs[0])
         needs_predictor = ASSUMPTIONS[self.target] == "constant variance"
-        if needs_predictor and not any(designs[self.model].location.parts):
+        if needs_predictor and not any(designs[0].location.parts):
             raise InputError(f"{self.target} needs a model with a predictor")
 
     def truth(self, known: Known) -> Truth:
         """The null holds where the model leaves out nothing that would break the assumption."""
         if known.data is None or known.data.model.family != "gaussian":
             return None, None
-        data, spec = known.data, known.models[self.model]
+        data, spec = known.data, self.specs[0]
         if data.model.formula.outcome != spec.formula.outcome:
             return None, None
-        names = [parameter.name for parameter in known.designs[self.model].parameters]
+        names = [parameter.name for parameter in known.designs[0].parameters]
         omitted = [
             p for p in data.parameters if data.truth[p.name] and not find_name(p.name, names)
         ]
@@ -128,7 +119,7 @@ def _explained(sample: Sample, columns: Floats) -> tuple[Floats, Floats, Floats]
     squares = sample.residuals**2
     stacked = np.concatenate([np.ones_like(squares)[None], columns, squares[None]])
     factor = orthonormal(stacked.reshape(len(stacked), -1), sample.bounds).factor
-    df = (np.diagonal(factor, axis1=1, axis2=2)[:, 1:-1] > 0).sum(axis=1)
+    df = (np.linalg.diagonal(factor)[:, 1:-1] > 0).sum(axis=1)
     explained = squares.shape[1] * (factor[:, -1, 1:-1] ** 2).sum(axis=1)
     return factor[:, -1, 0], explained, np.where((df > 0) & (df < squares.shape[1] - 1), df, np.nan)
 

@@ -3,13 +3,15 @@
 import numpy as np
 
 from simstudy.errors import InputError, located
+from simstudy.infer.fit_cache import Models
 from simstudy.infer.tests.anova.entries import ExpectedMeanSquares, Mauchly, RepeatedAnova
 from simstudy.infer.tests.diagnostics import Diagnostic, diagnostic_of
 from simstudy.infer.tests.likelihood_ratio import LikelihoodRatio
 from simstudy.infer.tests.pseudo_r2 import PseudoRSquared
 from simstudy.infer.tests.selection import Selection
-from simstudy.infer.tests.spec import Designs, Models, TestSpec
+from simstudy.infer.tests.spec import TestSpec
 from simstudy.infer.tests.wald import Contrast, Effect, WaldZ
+from simstudy.model.design import Design
 from simstudy.model.keys import mapping
 
 # An entry is of the first kind whose key it has.
@@ -40,7 +42,7 @@ def parse_test(name: str, keys: object, models: Models) -> TestSpec:
     return kind(name, given, models)
 
 
-def check_test(test: TestSpec, models: Models, designs: Designs) -> None:
+def check_test(test: TestSpec, designs: list[Design]) -> None:
     """Check an entry's names, and the nesting of its models, on the designs of sample data."""
     with located(test.KEYS[0]), np.errstate(all="ignore"):
-        test.check(models, designs)
+        test.check(designs)

@@ -1,17 +1,15 @@
 """The likelihood-ratio test of a model against one that it is nested in."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
 import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.infer.fit_cache import FitCache
 from simstudy.infer.outcome import Outcome
+from simstudy.infer.requirements import require_likelihood
 from simstudy.infer.tests.mixture import ZERO, boundary_weights, mixture_p
-from simstudy.infer.tests.nesting import lacking, structure_holds
-from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth, all_hold, all_zero
-from simstudy.model.families import FAMILIES
+from simstudy.infer.tests.nesting import Nesting, structure_holds
+from simstudy.infer.tests.spec import Keys, Known, TestSpec, Truth, all_hold, all_zero
+from simstudy.model.design import Design
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import normalise
@@ -19,12 +17,6 @@ from simstudy.model.structures import RESIDUAL, STRUCTURES
 
 # How far quadrature may put a larger model's deviance above that of one nested in it.
 SLACK = 0.02
-NO_LIKELIHOOD = {
-    "pql": "pql is a quasi-likelihood fit: it maximises no likelihood of the data",
-    "mql": "mql is a quasi-likelihood fit: it maximises no likelihood of the data",
-    "two_step": "two_step maximises no likelihood",
-    "mcmc": "mcmc samples the posterior and maximises no likelihood",
-}
 
 
 class LikelihoodRatio(TestSpec):
@@ -33,24 +25,21 @@ class LikelihoodRatio(TestSpec):
     KEYS = ("compare",)
     FAULT = "the larger model's likelihood is below the smaller one's, so a maximum was missed"
 
-    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
-        super().__init__(name, keys, models)
-        require_two(self.models)
-        require_same_outcome(self.models, models)
-        for model in self.models:
-            require_likelihood(model, models[model])
+    def read(self, keys: Keys) -> None:
+        for model, spec in zip(self.models, self.specs, strict=True):
+            require_likelihood(model, spec)
 
-    def check(self, models: Models, designs: Designs) -> None:
+    def check(self, designs: list[Design]) -> None:
         small, large = self.models
-        if missing := lacking(small, large, models, designs):
-            reverse = not lacking(large, small, models, designs)
+        if missing := Nesting(self.specs, designs).lacking():
+            reverse = not Nesting(self.specs[::-1], designs[::-1]).lacking()
             mend = f"write [{large}, {small}]" if reverse else "compare them with `by: aic`"
             raise InputError(f"'{small}' is not nested in '{large}', which lacks {missing}: {mend}")
-        if len(designs[large].parameters) <= len(designs[small].parameters):
+        if len(designs[1].parameters) <= len(designs[0].parameters):
             raise InputError(f"'{large}' has no more parameters than '{small}': nothing is tested")
 
     def truth(self, known: Known) -> Truth:
-        return None, smaller_is_true(self.models, known)
+        return None, smaller_is_true(self.specs, known)
 
     def run(self, cache: FitCache, alpha: float) -> Outcome:
         small, large = cache.comparable(self.models)
@@ -62,36 +51,10 @@ class LikelihoodRatio(TestSpec):
         return self.outcome([small, large], estimate=statistic, df=np.full(len(p), df), p=p)
 
 
-def require_likelihood(name: str, spec: ModelSpec) -> None:
-    if spec.method in NO_LIKELIHOOD:
-        mend = "compare by dic or waic" if spec.method == "mcmc" else "use its default method"
-        raise InputError(
-            f"likelihood tests and criteria cannot use '{name}', as {NO_LIKELIHOOD[spec.method]}. "
-            f"Test a contrast instead, or {mend}"
-        )
-
-
-def require_same_outcome(names: Sequence[str], models: Models) -> None:
-    first = models[names[0]]
-    for name in names[1:]:
-        other = models[name]
-        if other.formula.outcome != first.formula.outcome:
-            raise InputError(f"'{names[0]}' and '{name}' have different outcomes")
-        if FAMILIES[first.family].outcome != FAMILIES[other.family].outcome:
-            raise InputError(f"a {first.family} and a {other.family} likelihood do not compare")
-
-
-def require_two(names: Sequence[str]) -> None:
-    if len(names) != 2:
-        raise InputError(f"compare: expected [smaller, larger], not {len(names)} models")
-
-
-def smaller_is_true(names: Sequence[str], known: Known) -> bool | None:
+def smaller_is_true(specs: list[ModelSpec], known: Known) -> bool | None:
     """Whether all that the larger of two models adds is 0 in truth."""
-    small_spec, large_spec = (known.models[name] for name in names)
-    small, large = (
-        {_common_name(p.name): p for p in known.designs[name].parameters} for name in names
-    )
+    small_spec, large_spec = specs
+    small, large = ({_common_name(p.name): p for p in d.parameters} for d in known.designs)
     added = [parameter for name, parameter in large.items() if name not in small]
     verdicts: list[bool | None] = []
     if small_spec.residual_structure != large_spec.residual_structure:
@@ -103,7 +66,7 @@ def smaller_is_true(names: Sequence[str], known: Known) -> bool | None:
         verdicts.append(known.data.model.family == small_spec.family if known.data else None)
     if not small.keys() <= large.keys():
         return None
-    truths = {parameter: known.truths[names[1]].get(parameter.name) for parameter in added}
+    truths = {parameter: known.truths.get(parameter.name) for parameter in added}
     # A correlation with a zero variance has no truth, and needs none.
     needed = (truth for p, truth in truths.items() if truth is not None or len(p.effects) < 2)
     return all_hold([*verdicts, all_zero(needed)])

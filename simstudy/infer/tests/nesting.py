@@ -3,7 +3,6 @@
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.infer.tests.spec import Designs, Models
 from simstudy.model.design import Design, Matrix, RandomTerm, shared_rows
 from simstudy.model.families import FAMILIES
 from simstudy.model.spec import ModelSpec
@@ -30,19 +29,15 @@ def structure_holds(larger: str, smaller: str) -> bool:
     return wide.pattern in (narrow.pattern, "free", *WIDER_PATTERNS.get(narrow.pattern, ()))
 
 
-def lacking(small: str, large: str, models: Models, designs: Designs) -> str | None:
-    """What the model `small` has that `large` cannot give, if anything."""
-    return _Nesting([models[small], models[large]], [designs[small], designs[large]]).lacking()
-
-
-class _Nesting:
-    """Two models with their designs on sample data. Columns are compared by their spans."""
+class Nesting:
+    """A smaller and a larger model, with their designs on sample data. Columns compare by span."""
 
     def __init__(self, specs: list[ModelSpec], designs: list[Design]) -> None:
         self.specs, self.designs = specs, designs
         self.places = shared_rows(*designs)
 
     def lacking(self) -> str | None:
+        """What the smaller has that the larger cannot give, if anything."""
         (small_spec, large_spec), (small, large) = self.specs, self.designs
         if small_spec.family not in (large_spec.family, FAMILIES[large_spec.family].special_case):
             return f"the {small_spec.family} family"
@@ -77,7 +72,7 @@ class _Nesting:
         columns = np.vstack([wide[:, self.places[1]], narrow[:, self.places[0]]])
         bounds = bounds_of(np.bincount(block_of_row(self.designs[0].bounds)[self.places[0]]))
         factor = orthonormal(np.ascontiguousarray(columns), bounds).factor
-        return not np.diagonal(factor, axis1=1, axis2=2)[:, len(wide) :].any()
+        return not np.linalg.diagonal(factor)[:, len(wide) :].any()
 
     def _outside(self, narrow: Matrix, wide: Matrix | None, hidden: bool) -> str | None:
         """A term of `narrow` that `wide` cannot give, even with a `hidden` intercept."""

@@ -1,8 +1,6 @@
 """The pseudo-R-squared: the share of a variance that a larger model's predictors explain."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +11,7 @@ from simstudy.generate.spec import DataSpec
 from simstudy.infer.fit_cache import FitCache
 from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import Outcome
-from simstudy.infer.tests.likelihood_ratio import require_same_outcome, require_two
-from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth
+from simstudy.infer.tests.spec import Keys, Known, TestSpec, Truth
 from simstudy.model.design import Design, RandomTerm
 from simstudy.model.evaluate import constant
 from simstudy.model.grouping import batch_codes
@@ -49,57 +46,49 @@ class PseudoRSquared(TestSpec):
 
     KEYS = ("pseudo_r2", "compare", "truth")
     FAULT = "the smaller model's variance is 0, so there is nothing to explain"
+    UNKEYED = ("stated",)
 
-    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
-        super().__init__(name, keys, models)
-        require_two(self.models)
-        require_same_outcome(self.models, models)
+    def read(self, keys: Keys) -> None:
         self.stated = read(keys, "truth", lambda source: constant(source, {}))
 
-    def content(self) -> dict[str, Any]:
-        """Another truth needs no new fits."""
-        return super().content() | {"stated": None}
-
-    def check(self, models: Models, designs: Designs) -> None:
-        for model in self.models:
-            variance_named(self.target, designs[model])
-            if models[model].between or models[model].scale_between:
+    def check(self, designs: list[Design]) -> None:
+        for model, design in zip(self.models, designs, strict=True):
+            variance_named(self.target, design)
+            if design.between or design.scale_between:
                 raise InputError(f"'{model}' has variances that differ from unit to unit")
 
     def run(self, cache: FitCache, alpha: float) -> Outcome:
-        pair = cache.on_same_rows(self.models)
+        pair = [cache.fitted(model, self.models) for model in self.models]
         return self.outcome(pair, estimate=pseudo_r2(self.target, *pair))
 
     def truth(self, known: Known) -> Truth:
         """The added predictors' variance at that level, as a share of it plus what they leave."""
         if self.stated is not None:
             return self.stated, None
-        design, spec = known.designs[self.model], known.models[self.model]
+        design, spec = known.designs[1], self.specs[1]
         variance = variance_named(self.target, design)
         key, prefix = ("scale", "scale.") if "scale." in variance.effects[0] else ("location", "")
-        truths = known.truths[self.model]
-        weights = [truths.get(prefix + name) for name in getattr(design, key).names]
-        left = truths.get(variance.name)
+        weights = [known.truths.get(prefix + name) for name in getattr(design, key).names]
+        left = known.truths.get(variance.name)
         simple = len(spec.groups) < 2 and spec.family == "gaussian" and not spec.residual
         simple &= not spec.weights and all(term.structure == "un" for term in design.random)
         if known.data is None or left is None or None in weights or not simple:
             return None, None
-        small, large = _large_designs(known.data, known, self.models)
-        added = _unexplained(
-            np.array(weights) @ getattr(large, key).values, getattr(small, key).values
-        )
+        small, large = self._large_designs(known.data, design)
+        predictor = np.array(weights) @ getattr(large, key).values
+        added = _unexplained(predictor, getattr(small, key).values)
         terms = large.scale_random if prefix else large.random
         explained = _variance_at(variance.effects[0].removeprefix(prefix), added, terms, large)
         return explained / (explained + left) if explained + left > 0 else None, None
 
-
-def _large_designs(data: DataSpec, known: Known, names: Sequence[str]) -> list[Design]:
-    """Both models' designs on the rows that they share, in enough data sets to know the moments."""
-    units = min((g.counts.mean() for g in known.designs[names[1]].groupings), default=np.inf)
-    rows = data.expected_rows
-    sets = math.ceil(min(UNITS / max(min(units, rows), 1), MOST_ROWS / rows))
-    cache = FitCache(draw(data, 0, range(sets)), known.models)
-    return [cache.design(name, cache.lacking_rows_of(name, names)) for name in names]
+    def _large_designs(self, data: DataSpec, sample: Design) -> list[Design]:
+        """On the rows that the models share, in enough data sets to know the moments."""
+        units = min((group.counts.mean() for group in sample.groupings), default=np.inf)
+        rows = data.expected_rows
+        sets = math.ceil(min(UNITS / max(min(units, rows), 1), MOST_ROWS / rows))
+        models = dict(zip(self.models, self.specs, strict=True))
+        cache = FitCache(draw(data, 0, range(sets)), models)
+        return [cache.design(model, self.models) for model in models]
 
 
 def _unexplained(values: Floats, columns: Floats) -> Floats:
@@ -115,10 +104,9 @@ def _variance_at(
         return float(np.mean(values**2))
     units = bounds_of(np.bincount(batch_codes(terms[0].group, design.bounds)))
     names = [name for term in terms for name in term.effects.names]
-    factor = orthonormal(
-        np.vstack([*(term.effects.values for term in terms), values]), units
-    ).factor
-    usable = (np.diagonal(factor, axis1=1, axis2=2)[:, :-1] > 0).all(axis=1)
+    columns = np.vstack([*(term.effects.values for term in terms), values])
+    factor = orthonormal(columns, units).factor
+    usable = (np.linalg.diagonal(factor)[:, :-1] > 0).all(axis=1)
     factor, rows = factor[usable], np.diff(units)[usable]
     noise = (factor[:, -1, -1] ** 2 * rows).sum() / max((rows - len(names)).sum(), 1)
     if effect == RESIDUAL:

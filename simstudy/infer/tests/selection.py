@@ -1,8 +1,5 @@
 """Information criteria, and the entry that counts how often one picks each model."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from simstudy.errors import InputError
@@ -10,14 +7,11 @@ from simstudy.fit.result import Ending, Fits
 from simstudy.infer.fit_cache import FitCache
 from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import Outcome
-from simstudy.infer.tests.likelihood_ratio import (
-    require_likelihood,
-    require_same_outcome,
-    smaller_is_true,
-)
+from simstudy.infer.requirements import require_likelihood
+from simstudy.infer.tests.likelihood_ratio import smaller_is_true
 from simstudy.infer.tests.mixture import ZERO
-from simstudy.infer.tests.nesting import lacking
-from simstudy.infer.tests.spec import Known, Models, TestSpec, Truth
+from simstudy.infer.tests.nesting import Nesting
+from simstudy.infer.tests.spec import Keys, Known, TestSpec, Truth
 from simstudy.model.keys import one_of, read
 from simstudy.model.parameters import Kind
 from simstudy.numeric.arrays import Floats
@@ -91,15 +85,13 @@ class Selection(TestSpec):
     KEYS = ("by", "compare", "count")
     FAULT = "too few rows for the criterion"
 
-    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
-        super().__init__(name, keys, models)
+    def read(self, keys: Keys) -> None:
         self.target = by = str(read(keys, "by", one_of("criterion", CRITERIA + POSTERIOR_CRITERIA)))
         self.count = read(keys, "count", one_of("count", COUNTS)) or "all"
-        require_same_outcome(self.models, models)
-        for model in self.models:
+        for model, spec in zip(self.models, self.specs, strict=True):
             if by in CRITERIA:
-                require_likelihood(model, models[model])
-            elif models[model].method != "mcmc":
+                require_likelihood(model, spec)
+            elif spec.method != "mcmc":
                 raise InputError(f"{by} needs posterior draws: give '{model}' `method: mcmc`")
         if by not in CRITERIA and "count" in keys:
             raise InputError(f"'count' does not apply to {by}")
@@ -111,9 +103,9 @@ class Selection(TestSpec):
         return (self.name, *each) if len(each) > 2 else (self.name,)
 
     def truth(self, known: Known) -> Truth:
-        if len(self.models) > 2 or lacking(self.models[0], self.model, known.models, known.designs):
+        if len(self.models) > 2 or Nesting(self.specs, known.designs).lacking():
             return None, None
-        return None, smaller_is_true(self.models, known)
+        return None, smaller_is_true(self.specs, known)
 
     def run(self, cache: FitCache, alpha: float) -> Outcome:
         fits = cache.comparable(self.models)

@@ -8,45 +8,55 @@ import numpy as np
 from simstudy.errors import InputError, located, unknown
 from simstudy.fit.result import STATUS_OF_ENDING, Ending
 from simstudy.generate.spec import DataSpec
-from simstudy.infer.fit_cache import FitCache
+from simstudy.infer.fit_cache import FitCache, Models
 from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import FAILED, MEASURES, Outcome, outcome_of
+from simstudy.infer.requirements import require_same_outcome
 from simstudy.model.design import Design
-from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats
 
-Models = Mapping[str, ModelSpec]
-Designs = Mapping[str, Design]
+Keys = Mapping[str, Any]
 # The true value, and whether the null hypothesis holds. None is unknown.
 Truth = tuple[float | None, bool | None]
 
 
 class Known(NamedTuple):
-    """What is true of a cell: each model's parameters, and how its data are drawn."""
+    """What is true of a cell, for one entry: the parameters, and how the data are drawn."""
 
-    models: Models
-    designs: Designs
-    truths: Mapping[str, Mapping[str, float | None]]
+    # Of each of its models, on sample data.
+    designs: list[Design]
+    # Of its last model.
+    truths: Mapping[str, float | None]
     # None for a user's own generator.
     data: DataSpec | None
 
 
 class TestSpec:
-    """An entry as it was read. A subclass reads its further keys in `__init__`."""
+    """An entry as it was read. `models` names those that it uses, and `specs` holds them."""
 
     __test__ = False
     # The key that tells the kind, then the others that the entry may have.
     KEYS: ClassVar[tuple[str, ...]]
     # Why the test fails where its fits are usable and it has no result.
     FAULT: ClassVar[str]
+    # The attributes whose values may change without new fits.
+    UNKEYED: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
+    def __init__(self, name: str, keys: Keys, models: Models) -> None:
         self.name = name
         self.models = _compared(keys, models) if "compare" in self.KEYS else _tested(keys, models)
+        self.specs = [models[model] for model in self.models]
         # What the first key names, such as a term or a parameter.
         self.target = str(keys[self.KEYS[0]])
+        if len(self.models) > 2 and "by" not in self.KEYS:
+            raise InputError(f"compare: expected [smaller, larger], not {len(self.models)} models")
+        require_same_outcome(self.models, self.specs)
+        self.read(keys)
 
-    def check(self, models: Models, designs: Designs) -> None:
+    def read(self, keys: Keys) -> None:
+        """Take the kind's further keys, and refuse models that do not suit it."""
+
+    def check(self, designs: list[Design]) -> None:
         """Refuse what only a sample data set's designs can show to be wrong."""
 
     def truth(self, known: Known) -> Truth:
@@ -55,7 +65,7 @@ class TestSpec:
     def run(self, cache: FitCache, alpha: float) -> Outcome:
         raise NotImplementedError
 
-    def needs_refit(self, models: Models) -> bool:
+    def needs_refit(self) -> bool:
         """Whether its intervals at another alpha take a new fit."""
         return False
 
@@ -69,8 +79,9 @@ class TestSpec:
         return (self.name,)
 
     def content(self) -> dict[str, Any]:
-        """All that decides its results."""
-        return {"kind": self.KEYS[0], **vars(self)}
+        """All that decides its results, beside its models' own content."""
+        own = {name: value for name, value in vars(self).items() if name != "specs"}
+        return {"kind": self.KEYS[0]} | own | dict.fromkeys(self.UNKEYED)
 
     def outcome(self, used: Sequence[Fitted], **given: Floats) -> Outcome:
         """The given measures, with the worst ending of the fits that they come from."""
@@ -101,7 +112,7 @@ def all_zero(truths: Iterable[float | None]) -> bool | None:
     return all_hold(None if truth is None else truth == 0 for truth in truths)
 
 
-def _compared(keys: Mapping[str, Any], models: Models) -> tuple[str, ...]:
+def _compared(keys: Keys, models: Models) -> tuple[str, ...]:
     names = keys.get("compare")
     with located("compare"):
         if not isinstance(names, list | tuple) or len(set(map(str, names))) < max(len(names), 2):
@@ -109,7 +120,7 @@ def _compared(keys: Mapping[str, Any], models: Models) -> tuple[str, ...]:
         return tuple(_model_name(name, models) for name in names)
 
 
-def _tested(keys: Mapping[str, Any], models: Models) -> tuple[str, ...]:
+def _tested(keys: Keys, models: Models) -> tuple[str, ...]:
     with located("model"):
         if "model" not in keys and len(models) != 1:
             raise InputError(f"say which model is tested: {', '.join(models)}")

@@ -1,7 +1,7 @@
 """Wald's tests, which set estimates against their standard errors: t, F and Z."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from simstudy.infer.tests.hypotheses import (
     effect_hypothesis,
     parse_contrast,
 )
-from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth, all_zero
+from simstudy.infer.tests.spec import Keys, Known, TestSpec, Truth, all_zero
 from simstudy.infer.tests.tails import FTest, f_test
 from simstudy.infer.uncertainty.intervals import credible, limits
 from simstudy.model.design import Design
 from simstudy.model.parameters import Kind
+from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import match_name
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.linalg import inverses
@@ -30,9 +31,8 @@ NO_TEST = "the data leave a coefficient without a standard error or without degr
 
 def parameter_tests(fitted: Fitted, alpha: float) -> dict[str, Floats]:
     """The six measures of each parameter: (sets, parameters)."""
-    se = np.sqrt(fitted.covariance.diagonal(axis1=1, axis2=2))
-    measures = {"estimate": fitted.fits.estimate, "se": se, "df": fitted.df}
-    return measures | _judged(fitted, fitted.names, fitted.fits.draws, alpha, **measures)
+    fits, se = fitted.fits, np.sqrt(np.linalg.diagonal(fitted.covariance))
+    return _measures(fitted.spec, fitted.names, fits.estimate, se, fitted.df, fits.draws, alpha)
 
 
 def row_tests(fitted: Fitted, hypothesis: Hypothesis, alpha: float) -> dict[str, Floats]:
@@ -40,11 +40,10 @@ def row_tests(fitted: Fitted, hypothesis: Hypothesis, alpha: float) -> dict[str,
     rows, draws = hypothesis.rows, fitted.fits.draws
     estimate, covariance = _combined(fitted, hypothesis)
     df = fitted.row_df(rows)
-    se = np.where(np.isnan(df), np.nan, np.sqrt(covariance.diagonal(axis1=1, axis2=2)))
+    se = np.where(np.isnan(df), np.nan, np.sqrt(np.linalg.diagonal(covariance)))
     if draws is not None:
         draws = (draws.take(hypothesis.used, axis=3) @ rows[:, hypothesis.used].T) - hypothesis.null
-    measures = {"estimate": estimate, "se": se, "df": df}
-    return measures | _judged(fitted, [""] * len(rows), draws, alpha, **measures)
+    return _measures(fitted.spec, [""] * len(rows), estimate, se, df, draws, alpha)
 
 
 def joint_test(fitted: Fitted, hypothesis: Hypothesis) -> FTest:
@@ -62,21 +61,23 @@ def wald_z(fitted: Fitted, column: int) -> tuple[Floats, Floats]:
     return z, two_sided_p(z, np.inf) * sides / 2
 
 
-def _judged(
-    fitted: Fitted,
+def _measures(
+    spec: ModelSpec,
     terms: Sequence[str],
-    draws: Floats | None,
-    alpha: float,
     estimate: Floats,
     se: Floats,
     df: Floats,
+    draws: Floats | None,
+    alpha: float,
 ) -> dict[str, Floats]:
-    """The interval and the p-value, from posterior draws if there are any."""
+    """The interval and the p-value come from posterior draws if there are any."""
     if draws is None:
-        lower, upper = limits(fitted.spec, terms, estimate, se, df, alpha)
-        return {"lower": lower, "upper": upper, "p": two_sided_p(estimate / se, df)}
-    lower, upper, p = credible(draws, alpha)
-    return {"lower": lower, "upper": upper, "p": np.where(np.isnan(df), np.nan, p)}
+        lower, upper = limits(spec, terms, estimate, se, df, alpha)
+        p = two_sided_p(estimate / se, df)
+    else:
+        lower, upper, p = credible(draws, alpha)
+        p[np.isnan(df)] = np.nan
+    return {"estimate": estimate, "se": se, "df": df, "lower": lower, "upper": upper, "p": p}
 
 
 def _combined(fitted: Fitted, hypothesis: Hypothesis) -> tuple[Floats, Floats]:
@@ -89,19 +90,32 @@ def _combined(fitted: Fitted, hypothesis: Hypothesis) -> tuple[Floats, Floats]:
     return estimate - hypothesis.null, rows @ covariance @ rows.T
 
 
-def true_values(hypothesis: Hypothesis, model: str, known: Known) -> list[float | None]:
+def true_values(hypothesis: Hypothesis, known: Known) -> list[float | None]:
     """Each row's true value less its null, which is exactly 0 where only rounding keeps it off."""
-    names = (parameter.name for parameter in known.designs[model].parameters)
-    truths = np.array([known.truths[model].get(name) for name in names], np.float64)
+    truths = np.array([known.truths.get(p.name) for p in known.designs[-1].parameters], np.float64)
     products = np.where(hypothesis.rows == 0, 0, hypothesis.rows * truths)
     values = products.sum(axis=1) - hypothesis.null
     values[np.abs(values) <= 1e-12 * np.abs(products).sum(axis=1)] = 0
     return [None if np.isnan(value) else value for value in values.tolist()]
 
 
-def effect_truth(effect: str, model: str, known: Known) -> Truth:
-    hypothesis = effect_hypothesis(effect, known.models[model], known.designs[model])
-    return None, all_zero(true_values(hypothesis, model, known))
+class Effect(TestSpec):
+    """The Type III test of a term: F and its denominator df."""
+
+    KEYS: ClassVar[tuple[str, ...]] = ("effect", "model")
+    FAULT = NO_TEST
+
+    def check(self, designs: list[Design]) -> None:
+        effect_hypothesis(self.target, self.specs[0], designs[0])
+
+    def truth(self, known: Known) -> Truth:
+        hypothesis = effect_hypothesis(self.target, self.specs[0], known.designs[0])
+        return None, all_zero(true_values(hypothesis, known))
+
+    def run(self, cache: FitCache, alpha: float) -> Outcome:
+        fitted = cache.fitted(self.model)
+        hypothesis = effect_hypothesis(self.target, fitted.spec, fitted.design)
+        return self.outcome([fitted], **joint_test(fitted, hypothesis).measures)
 
 
 class Contrast(TestSpec):
@@ -109,28 +123,24 @@ class Contrast(TestSpec):
 
     KEYS = ("contrast", "model")
     FAULT = NO_TEST
+    # The sums count, not how they were written.
+    UNKEYED = ("target",)
 
-    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
-        super().__init__(name, keys, models)
+    def read(self, keys: Keys) -> None:
         given = keys["contrast"]
         texts = given if isinstance(given, list | tuple) and given else [given]
         with located("contrast"):
             texts = given.split(";") if isinstance(given, str) else texts
             self.sums = [parse_contrast(text) for text in texts]
 
-    def content(self) -> dict[str, Any]:
-        """The sums count, not how they were written."""
-        return super().content() | {"target": None}
+    def needs_refit(self) -> bool:
+        return self.specs[0].method == "mcmc"
 
-    def needs_refit(self, models: Models) -> bool:
-        return models[self.model].method == "mcmc"
-
-    def check(self, models: Models, designs: Designs) -> None:
-        contrast_hypothesis(self.sums, designs[self.model])
+    def check(self, designs: list[Design]) -> None:
+        contrast_hypothesis(self.sums, designs[0])
 
     def truth(self, known: Known) -> Truth:
-        hypothesis = contrast_hypothesis(self.sums, known.designs[self.model])
-        values = true_values(hypothesis, self.model, known)
+        values = true_values(contrast_hypothesis(self.sums, known.designs[0]), known)
         return values[0] if len(values) == 1 else None, all_zero(values)
 
     def run(self, cache: FitCache, alpha: float) -> Outcome:
@@ -141,38 +151,19 @@ class Contrast(TestSpec):
         return self.outcome([fitted], **joint_test(fitted, hypothesis).measures)
 
 
-class Effect(TestSpec):
-    """The Type III test of a term: F and its denominator df."""
-
-    KEYS = ("effect", "model")
-    FAULT = NO_TEST
-
-    def check(self, models: Models, designs: Designs) -> None:
-        effect_hypothesis(self.target, models[self.model], designs[self.model])
-
-    def truth(self, known: Known) -> Truth:
-        return effect_truth(self.target, self.model, known)
-
-    def run(self, cache: FitCache, alpha: float) -> Outcome:
-        fitted = cache.fitted(self.model)
-        hypothesis = effect_hypothesis(self.target, fitted.spec, fitted.design)
-        return self.outcome([fitted], **joint_test(fitted, hypothesis).measures)
-
-
 class WaldZ(TestSpec):
     """The test that a variance or a correlation is 0. The estimate is Z."""
 
     KEYS = ("wald_z", "model")
     FAULT = "the parameter has no estimate or no standard error on this boundary"
 
-    def check(self, models: Models, designs: Designs) -> None:
-        if models[self.model].method == "mcmc":
+    def check(self, designs: list[Design]) -> None:
+        if self.specs[0].method == "mcmc":
             raise InputError("it needs a fit by likelihood: compare models by dic or waic")
-        self._parameter(designs[self.model])
+        self._parameter(designs[0])
 
     def truth(self, known: Known) -> Truth:
-        name = self._parameter(known.designs[self.model])
-        return None, all_zero([known.truths[self.model].get(name)])
+        return None, all_zero([known.truths.get(self._parameter(known.designs[0]))])
 
     def run(self, cache: FitCache, alpha: float) -> Outcome:
         fitted = cache.fitted(self.model)

@@ -11,7 +11,7 @@ from simstudy.errors import InputError, located
 from simstudy.generate.draw import checked_sample, complete_sample
 from simstudy.generate.scope import DRAWS
 from simstudy.generate.spec import DataSpec
-from simstudy.infer.analyse import check_model
+from simstudy.infer.requirements import check_model
 from simstudy.infer.tests.kinds import check_test
 from simstudy.infer.tests.spec import Known
 from simstudy.model.build import build_design
@@ -21,7 +21,7 @@ from simstudy.model.expression import Expression, calls_in, names_in
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import find_name, match_name
 from simstudy.study.condition.scalars import Level
-from simstudy.study.models import Analysis, Model, built_in, spec_of
+from simstudy.study.models import Analysis, Model, spec_of
 from simstudy.study.own.fitter import OwnModel
 from simstudy.study.own.generator import OwnData, sample_frames
 from simstudy.study.spec import Truth
@@ -67,7 +67,7 @@ class SampleCheck:
     """It raises whatever is wrong with a cell, and serves all cells of the same `sample_key`."""
 
     def __init__(self, data: DataSpec | OwnData, analysis: Analysis) -> None:
-        self.analysis, self.built_in = analysis, built_in(analysis.models)
+        self.analysis = analysis
         self.designs: dict[str, Design] = {}
         self.counterparts: dict[str, Counterparts] = {}
         with located("data"):
@@ -77,7 +77,7 @@ class SampleCheck:
                 self.counterparts[name] = self._try_model(name, model, sample)
         for name, test in analysis.tests.items():
             with located("tests", name):
-                check_test(test, self.built_in, self.designs)
+                check_test(test, [self.designs[model] for model in test.models])
                 if name in self.counterparts[test.model]:
                     raise InputError(f"'{test.model}' has a term of this name: rename the test")
 
@@ -100,7 +100,8 @@ class SampleCheck:
         drawn = data if isinstance(data, DataSpec) else None
         for name, test in self.analysis.tests.items():
             with located("tests", name):
-                truth = Truth(*test.truth(Known(self.built_in, self.designs, values, drawn)))
+                designs = [self.designs[model] for model in test.models]
+                truth = Truth(*test.truth(Known(designs, values[test.model], drawn)))
             truths[name] = dict.fromkeys(test.terms, truth)
         return truths
 

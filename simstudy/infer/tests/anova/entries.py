@@ -1,41 +1,32 @@
 """The analyses of variance as entries of `tests`."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.infer.fit_cache import FitCache
 from simstudy.infer.outcome import Outcome
+from simstudy.infer.requirements import require_gaussian
 from simstudy.infer.terms import match_term, term_variables
 from simstudy.infer.tests.anova.mean_squares import UNBALANCED, MeanSquares
 from simstudy.infer.tests.anova.repeated_measures import CORRECTIONS, RepeatedMeasures
-from simstudy.infer.tests.spec import Designs, Known, Models, TestSpec, Truth, all_zero
-from simstudy.infer.tests.wald import effect_truth
+from simstudy.infer.tests.spec import Keys, Known, Truth, all_zero
+from simstudy.infer.tests.wald import Effect
 from simstudy.model.design import Design
 from simstudy.model.keys import one_of, read
-from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats
 
 
-def require_gaussian(spec: ModelSpec) -> None:
-    if spec.family != "gaussian":
-        raise InputError(f"an analysis of variance needs the gaussian family, not {spec.family}")
+class _Anova(Effect):
+    """It tests a term as `Effect` does, but from the design alone."""
 
-
-class _Anova(TestSpec):
     FAULT = "too few subjects have every occasion, or a group has none"
 
     def measures(self, design: Design) -> dict[str, Floats]:
         raise NotImplementedError
 
-    def check(self, models: Models, designs: Designs) -> None:
-        require_gaussian(models[self.model])
-        self.measures(designs[self.model])
-
-    def truth(self, known: Known) -> Truth:
-        return effect_truth(self.target, self.model, known)
+    def check(self, designs: list[Design]) -> None:
+        require_gaussian(self.specs[0])
+        self.measures(designs[0])
 
     def run(self, cache: FitCache, alpha: float) -> Outcome:
         design = cache.design(self.model)
@@ -51,8 +42,7 @@ class RepeatedAnova(_Anova):
 
     KEYS = ("rm_anova", "model", "correction")
 
-    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
-        super().__init__(name, keys, models)
+    def read(self, keys: Keys) -> None:
         self.correction = read(keys, "correction", one_of("correction", CORRECTIONS)) or "none"
 
     def measures(self, design: Design) -> dict[str, Floats]:
@@ -65,8 +55,7 @@ class Mauchly(_Anova):
 
     KEYS = ("diagnostic", "model", "term")
 
-    def __init__(self, name: str, keys: Mapping[str, Any], models: Models) -> None:
-        super().__init__(name, keys, models)
+    def read(self, keys: Keys) -> None:
         self.term = str(keys.get("term", ""))
 
     def truth(self, known: Known) -> Truth:
@@ -102,12 +91,12 @@ class ExpectedMeanSquares(_Anova):
     FAULT = UNBALANCED
 
     def truth(self, known: Known) -> Truth:
-        design = known.designs[self.model]
+        design = known.designs[0]
         groups = [term.group.name for term in design.random]
         term = match_term(self.target, [*design.location.terms, *groups])
         if term not in groups:
             return super().truth(known)
-        return None, all_zero([known.truths[self.model].get(f"var(Intercept|{term})")])
+        return None, all_zero([known.truths.get(f"var(Intercept|{term})")])
 
     def measures(self, design: Design) -> dict[str, Floats]:
         table = MeanSquares(design)
