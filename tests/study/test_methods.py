@@ -4,6 +4,7 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -186,12 +187,24 @@ def test_a_wrong_fitter_is_refused_before_the_run(function, keys, message):
 
 SOURCE = """
 import numpy as np
+from types import SimpleNamespace
+from typing import NamedTuple
 TRIM = 0.1
 class Rule:
     def apply(self, x): return x + 1
+class Limits(NamedTuple):
+    most: float
+    def cut(self, x): return min(x, self.most)
 def helper(x): return np.mean(x) * TRIM
+def halve(x): return x / 2
+helper.limit = 7
 def unrelated(): return 5
-def method(data, power=2): return Rule().apply(helper(data)) ** power
+LIMITS, STEPS = Limits(9), SimpleNamespace(last=halve)
+CHOICES = [np.floor, np.ceil]
+chosen = CHOICES[0]
+def method(data, power=2):
+    assert chosen in CHOICES
+    return STEPS.last(LIMITS.cut(chosen(Rule().apply(helper(data))))) ** power
 """
 
 
@@ -203,18 +216,37 @@ def method(data, power=2): return Rule().apply(helper(data)) ** power
         ("np.mean", "np.median", True),
         ("0.1", "0.2", True),
         ("x + 1", "x + 2", True),
+        ("CHOICES[0]", "CHOICES[1]", True),
+        ("limit = 7", "limit = 8", True),
+        ("x / 2", "x / 3", True),
+        ("min(x", "max(x", True),
         ("return 5", "return 6", False),
         ("TRIM = 0.1", "TRIM = 0.1; mean = 3", False),
         ("TRIM = 0.1", "# A comment.\n\nTRIM = 0.1", False),
     ],
 )
-def test_an_edit_outdates_what_depends_on_it(old, new, outdates):
+def test_an_edit_outdates_what_depends_on_it(old, new, outdates, monkeypatch):
     def fingerprint(source):
-        namespace = {"__name__": "__main__"}
-        exec(source, namespace)
-        return freeze(namespace["method"])[0]
+        monkeypatch.setitem(sys.modules, "mine", module := ModuleType("mine"))
+        exec(source, vars(module))
+        return freeze(module.method)[0]
 
     assert (fingerprint(SOURCE) != fingerprint(SOURCE.replace(old, new))) == outdates
+
+
+def test_an_edit_outdates_the_results_of_a_generator():
+    def keys(chosen):
+        choices = [np.floor, np.ceil]
+        rounding = choices[chosen]
+
+        @simstudy.generator
+        def rounded(rng):
+            assert rounding in choices
+            return pd.DataFrame({"arm": [0, 1] * 4, "y": rounding(rng.normal(size=8))})
+
+        return load_study(changed(T_TEST, data={"generator": "rounded"})).cells[0].keys
+
+    assert keys(0) == keys(0) != keys(1)
 
 
 BINARY = {"family": "binomial", "truth": {"Intercept": 0, "arm": "d", "var(Intercept|id)": 0.2}}

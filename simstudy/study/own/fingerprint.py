@@ -2,6 +2,8 @@
 
 import dis
 import inspect
+import io
+import pickle
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
@@ -10,7 +12,7 @@ from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from simstudy.errors import InputError
 from simstudy.generate.random import digest
@@ -18,19 +20,29 @@ from simstudy.generate.random import digest
 _LIBRARIES = [Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[2]]
 
 
-def freeze(function: Callable[..., Any]) -> tuple[str, bytes]:
-    """Its fingerprint, and a pickle that holds the user's own code by value."""
+class Frozen(NamedTuple):
+    # It keys results.
+    fingerprint: str
+    # It holds the user's own code by value.
+    pickled: bytes
+    # A coarser hash, which seeds a generator: to refine it would change the data that are drawn.
+    outline: str
+
+
+def freeze(function: Callable[..., Any]) -> Frozen:
     import cloudpickle
 
     walk = _Walk()
-    fingerprint = digest(walk.describe(function))
+    outline = digest(walk.describe(function))
+    hidden = [walk.describe(part) for part in walk.hidden]
+    fingerprint = digest([outline, hidden, walk.repeats])
     added = [
         m for m in walk.modules if m.__name__ not in cloudpickle.list_registry_pickle_by_value()
     ]
     for module in added:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return fingerprint, cloudpickle.dumps(function)
+        return Frozen(fingerprint, cloudpickle.dumps(function), outline)
     except Exception as error:
         raise InputError(f"the function cannot be sent to workers: {error}") from None
     finally:
@@ -60,23 +72,46 @@ def _names(code: CodeType, *operations: str) -> Iterator[str]:
             yield from _names(constant, *operations)
 
 
+def _definitions_in(holder: object) -> list[Any]:
+    """The functions and classes that a pickle of it would only name."""
+    found = []
+
+    class Finder(pickle.Pickler):
+        def persistent_id(self, part: object) -> bool | None:
+            if not isinstance(part, FunctionType | type):
+                return None
+            found.append(part)
+            return True
+
+    with suppress(Exception):
+        Finder(io.BytesIO()).dump(holder)
+    return found
+
+
 class _Walk:
     """Comments, line numbers and the rest of the file are left out."""
 
     def __init__(self) -> None:
-        self.seen: dict[int, Any] = {}
+        # By id, each object's place in the walk; and the places of those that were met again.
+        self.seen: dict[int, tuple[int, Any]] = {}
+        self.repeats: list[int] = []
+        # What the descriptions so far have left out, and may be the user's own.
+        self.hidden: list[Any] = []
         self.modules: set[ModuleType] = set()
 
     def describe(self, value: Any) -> Any:
         if value is None or isinstance(value, bool | int | float | complex | str | bytes):
             return repr(value)
+        if isinstance(value, tuple | list | dict) and not _is_library(type(value).__module__):
+            self.hidden.append(type(value))
         if isinstance(value, set | frozenset):
             return sorted(digest(self.describe(item)) for item in value)
         if isinstance(value, tuple):
             return [self.describe(item) for item in value]
         if id(value) in self.seen:
+            self.repeats.append(self.seen[id(value)][0])
             return "again"
-        self.seen[id(value)] = value
+        self.seen[id(value)] = len(self.seen), value
         if isinstance(value, list | dict):
             return self.describe(tuple(value.items() if isinstance(value, dict) else value))
         if isinstance(value, CodeType):
@@ -103,6 +138,7 @@ class _Walk:
                 return [name, value.__name__, str(version)]
             from dask.base import tokenize
 
+            self.hidden.append(_definitions_in(value))
             return tokenize(value)
         if name in sys.modules and name != "__main__":
             self.modules.add(sys.modules[name])
@@ -119,6 +155,7 @@ class _Walk:
         for name in _names(function.__code__, "IMPORT_NAME"):
             with suppress(Exception):
                 used[f"import {name}"] = import_module(name)
+        self.hidden.append(vars(function))
         closure = [cell.cell_contents for cell in function.__closure__ or ()]
         defaults = (function.__defaults__, function.__kwdefaults__)
         return self.describe((function.__code__, defaults, closure, used))

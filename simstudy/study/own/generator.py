@@ -29,7 +29,7 @@ class OwnData:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.method.content())
+        return digest([self.method.code.outline, self.method.arguments])
 
     @cached_property
     def expected_rows(self) -> float:

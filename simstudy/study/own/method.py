@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, unknown
-from simstudy.study.own.fingerprint import freeze
+from simstudy.study.own.fingerprint import Frozen, freeze
 from simstudy.study.own.registry import describe, find
 
 _thawed = lru_cache(maxsize=32)(pickle.loads)
@@ -24,14 +24,13 @@ class Method:
     """It carries the function's code, so workers need no module."""
 
     name: str
-    fingerprint: str
-    pickled: bytes = field(repr=False, compare=False)
+    code: Frozen = field(repr=False)
     arguments: Mapping[str, Any]
     # Those of `rng` and `alpha` that it takes.
     takes: tuple[str, ...]
 
     def content(self) -> list[Any]:
-        return [self.fingerprint, self.arguments]
+        return [self.code.fingerprint, self.arguments]
 
     def call(self, first: Any, seed: int, alpha: float | None = None) -> Any:
         """Numpy's and Python's global generators are seeded too, for code that uses them."""
@@ -40,7 +39,7 @@ class Method:
         given = {
             key: alpha if key == "alpha" else np.random.default_rng(seed) for key in self.takes
         }
-        return _thawed(self.pickled)(first, **self.arguments, **given)
+        return _thawed(self.code.pickled)(first, **self.arguments, **given)
 
 
 # `Binder.bind` at one cell's levels.
@@ -51,7 +50,7 @@ class Binder:
     """Makes the methods of a study's cells, which share one frozen copy of each function."""
 
     def __init__(self) -> None:
-        self.frozen: dict[tuple[str, str], tuple[str, bytes]] = {}
+        self.frozen: dict[tuple[str, str], Frozen] = {}
 
     def bind(self, levels: Mapping[str, Any], kind: str, keys: Mapping[str, Any]) -> Method:
         """`keys[kind]` names the function, and the other keys are its arguments.
@@ -80,7 +79,7 @@ class Binder:
                 )
         if (kind, name) not in self.frozen:
             self.frozen[kind, name] = freeze(function)
-        return Method(name, *self.frozen[kind, name], arguments, takes)
+        return Method(name, self.frozen[kind, name], arguments, takes)
 
 
 def attempt(action: Callable[[], Any], strict: bool = False) -> tuple[Any, str]:
