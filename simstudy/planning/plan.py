@@ -24,7 +24,7 @@ from simstudy.run.tasks.work import rows_stored, weight
 from simstudy.run.workers.local import allowed_cores
 from simstudy.study.condition.scalars import as_text
 from simstudy.study.load import Condition, load_study
-from simstudy.study.models import spec_of
+from simstudy.study.models import specs_in
 from simstudy.study.own.fitter import OwnModel
 from simstudy.study.replicate import batch_size, draw_frame, replicate
 from simstudy.study.spec import Cell, Study
@@ -147,7 +147,7 @@ def _figure(study: Study) -> Figure | None:
     cell = study.cells[0]
     if isinstance(cell.data, DataSpec):
         return picture(cell.data.model, draw(cell.data, study.seed, range(1)))
-    spec = next(filter(None, map(spec_of, cell.models.values())), None)
+    spec = next(iter(specs_in(cell.models)), None)
     return picture(spec, to_batch(draw_frame(cell, study.seed, 0), spec)) if spec else None
 
 

@@ -50,22 +50,19 @@ def _united(stores: Sequence[Store]) -> Manifest:
     }
     orders = [{level: at for at, level in enumerate(levels)} for levels in factors.values()]
     cells: dict[tuple[int, ...], dict[str, Any]] = {}
-    written: list[Any] = []
     for store in stores:
         for cell in store.record["cells"]:
             at = tuple(order[cell["factors"][n]] for n, order in zip(factors, orders, strict=True))
             levels = {name: factors[name][code] for name, code in zip(factors, at, strict=True)}
-            moved = cell | {"factors": levels, "written": len(written) + cell["written"]}
-            known = cells.setdefault(at, moved)
+            known = cells.setdefault(at, cell | {"factors": levels})
             if keys_of(known) != keys_of(cell):
                 raise InputError(
                     f"{store.folder}: its data, models or tests differ from "
                     f"those of the folders before it, at {as_settings(levels)}"
                 )
             known["replications"] = max(known["replications"], cell["replications"])
-        written += store.record["written"]
     shared = {"factors": factors, "replications": max(s.record["replications"] for s in stores)}
-    united = {"written": written, "cells": [cells[at] for at in sorted(cells)]}
+    united = {"cells": [cells[at] for at in sorted(cells)]}
     return Manifest({**first.record, **shared, **united, "condition": condition | shared})
 
 

@@ -1,6 +1,5 @@
 """Builds and checks the cells. Cells that differ little share the work."""
 
-import json
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -27,24 +26,23 @@ def build_cells(
     parser = _Parser(condition, alpha)
     alike: dict[Hashable, list[Any]] = {}
     for index, factors in enumerate(levels):
-        with parser.naming_levels(factors):
-            written, data, analysis = parser.parse(factors)
-        key = sample_key(data, analysis)
-        alike.setdefault(key, []).append((index, factors, written, data, analysis))
+        with _naming_levels(condition, factors):
+            data, analysis = parser.parse(factors)
+        alike.setdefault(sample_key(data, analysis), []).append((index, factors, data, analysis))
     cells = {}
     for group in alike.values():
         # It holds designs of sample data, so only one is kept at a time.
         check = None
-        for index, factors, written, data, analysis in group:
-            with parser.naming_levels(factors):
+        for index, factors, data, analysis in group:
+            with _naming_levels(condition, factors):
                 check = check or SampleCheck(data, analysis)
                 truths = check.truths(data, factors)
+            drawn = data.key if isinstance(data, DataSpec) else data.method.content()
             keys = {
-                name: digest([NUMERICS, seed, data.key, name, content])
+                name: digest([NUMERICS, seed, drawn, name, content])
                 for name, content in analysis.digests.items()
             }
-            models, tests = analysis.models, analysis.tests
-            cells[index] = Cell(factors, data, models, tests, keys, truths, written)
+            cells[index] = Cell(factors, data, analysis.models, analysis.tests, keys, truths)
     return tuple(cells[index] for index in range(len(cells)))
 
 
@@ -53,52 +51,43 @@ def cell_at(study: Study, levels: dict[str, Level]) -> Cell:
 
 
 class _Parser:
-    """Reads `data`, `models` and `tests` at given levels, and remembers what cells can share."""
+    """Reads `data`, `models` and `tests` at given levels. Cells share an analysis if they can."""
 
     def __init__(self, condition: Mapping[str, Any], alpha: float) -> None:
-        self.parts = {key: condition[key] for key in ("data", "models", "tests")}
         self.alpha, self.binder = alpha, Binder()
-        self.varied = [name for name, levels in condition["factors"].items() if len(levels) > 1]
-        self.in_text = filled_factors(self.parts)
-        self.in_models = filled_factors([condition["models"], condition["tests"]])
-        if mentioned(["fitter"], condition["models"]):
-            self.in_models = list(condition["factors"])
-        # By the levels of the factors `in_text`, by those of `in_models`, and by content.
-        self.written: dict[tuple[Level, ...], dict[str, Any]] = {}
+        self.data, self.analysis = condition["data"], [condition["models"], condition["tests"]]
+        self.in_data = filled_factors(self.data)
+        # A user's own fitter may take any factor.
+        has_fitter = mentioned(["fitter"], condition["models"])
+        self.in_analysis = condition["factors"] if has_fitter else filled_factors(self.analysis)
+        # By the levels of the factors `in_analysis`.
         self.analyses: dict[tuple[Level, ...], Analysis] = {}
-        self.distinct: dict[str, Analysis] = {}
 
-    def parse(
-        self, factors: Mapping[str, Level]
-    ) -> tuple[dict[str, Any], DataSpec | OwnData, Analysis]:
+    def parse(self, factors: Mapping[str, Level]) -> tuple[DataSpec | OwnData, Analysis]:
         levels = {name: whole(level) for name, level in factors.items()}
         bind = partial(self.binder.bind, levels)
-        key = tuple(levels[name] for name in self.in_text)
-        if key not in self.written:
-            self.written[key] = fill(self.parts, levels)
-        written = self.written[key]
         with located("data"):
-            data = _parse_data(written["data"], levels, bind)
-        key = tuple(levels[name] for name in self.in_models)
+            data = _parse_data(fill(self.data, levels) if self.in_data else self.data, levels, bind)
+        key = tuple(levels[name] for name in self.in_analysis)
         if key not in self.analyses:
-            analysis = Analysis(written, bind, self.alpha)
-            content = json.dumps([analysis.digests, written["models"], written["tests"]])
-            self.analyses[key] = self.distinct.setdefault(content, analysis)
-        return written, data, self.analyses[key]
+            models, tests = fill(self.analysis, levels)
+            self.analyses[key] = Analysis(models, tests, bind, self.alpha)
+        return data, self.analyses[key]
 
-    @contextmanager
-    def naming_levels(self, factors: Mapping[str, Level]) -> Iterator[None]:
-        """Add to an error the levels of the factors that the faulty key mentions."""
-        try:
-            yield
-        except InputError as error:
-            place: Any = self.parts
-            for key in error.keys:
-                place = place.get(key, place) if isinstance(place, dict) else place
-            names = mentioned(self.varied, place)
-            if names and error.keys[1:] and not error.message.startswith("unknown"):
-                error.message += f" (where {as_settings({n: factors[n] for n in names})})"
-            raise
+
+@contextmanager
+def _naming_levels(condition: Mapping[str, Any], factors: Mapping[str, Level]) -> Iterator[None]:
+    """Add to an error the levels of the varied factors that the faulty key mentions."""
+    try:
+        yield
+    except InputError as error:
+        place: Any = condition
+        for key in error.keys:
+            place = place.get(key, place) if isinstance(place, dict) else place
+        names = [name for name in mentioned(factors, place) if len(condition["factors"][name]) > 1]
+        if names and error.keys[1:] and not error.message.startswith("unknown"):
+            error.message += f" (where {as_settings({name: factors[name] for name in names})})"
+        raise
 
 
 def _parse_data(

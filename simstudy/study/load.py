@@ -16,7 +16,13 @@ from simstudy.study.condition import files
 from simstudy.study.condition.compose import compose_config
 from simstudy.study.condition.factors import combinations, parse_factors
 from simstudy.study.condition.overrides import Overrides, apply_override, parse_overrides
-from simstudy.study.condition.references import References, has_own_methods, mentioned
+from simstudy.study.condition.references import (
+    References,
+    fill,
+    filled_factors,
+    has_own_methods,
+    mentioned,
+)
 from simstudy.study.condition.scalars import as_text, fraction_below, whole_between
 from simstudy.study.condition.yaml_text import plain
 from simstudy.study.spec import MAX_REPLICATIONS, Study
@@ -91,8 +97,9 @@ def _drop_spare_truths(study: Study, config: dict[str, Any], own_factors: dict[s
 
     `own_factors` are the levels in the condition itself.
     """
-    written = {id(cell.written): cell.written["data"] for cell in study.cells}
-    stated = {key: None for data in written.values() for key in mapping(data.get("truth") or {})}
+    truth = study.condition["data"].get("truth") or {}
+    settings = combinations({name: study.factors[name] for name in filled_factors(truth)})
+    stated = {key: None for levels in settings for key in mapping(fill(truth, levels))}
     names = _true_names(study)
     spare = [key for key in stated if not find_name(key, names)]
     factors = study.condition["factors"] | own_factors
@@ -102,7 +109,7 @@ def _drop_spare_truths(study: Study, config: dict[str, Any], own_factors: dict[s
     with located("data", "truth"):
         for key in spare:
             match_name(key, names)
-            study.condition["data"]["truth"].pop(key, None)
+            truth.pop(key, None)
 
 
 def _true_names(study: Study) -> dict[str, None]:

@@ -1,7 +1,6 @@
 """A condition's `models` and `tests`, read for one setting of its factors."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from simstudy.errors import InputError, located
@@ -24,6 +23,10 @@ def spec_of(model: Model) -> ModelSpec | None:
     return model.spec if isinstance(model, OwnModel) else model
 
 
+def specs_in(models: Mapping[str, Model]) -> tuple[ModelSpec, ...]:
+    return tuple(filter(None, map(spec_of, models.values())))
+
+
 def built_in(models: Mapping[str, Model]) -> dict[str, ModelSpec]:
     return {name: model for name, model in models.items() if isinstance(model, ModelSpec)}
 
@@ -31,7 +34,9 @@ def built_in(models: Mapping[str, Model]) -> dict[str, ModelSpec]:
 class Analysis:
     """All that is done with a cell's data sets. Many cells may share one."""
 
-    def __init__(self, written: Mapping[str, Any], bind: Bind, alpha: float) -> None:
+    def __init__(
+        self, models: dict[str, Any], tests: dict[str, Any], bind: Bind, alpha: float
+    ) -> None:
         self.alpha = alpha
         self.models: dict[str, Model] = {}
         self.tests: dict[str, TestSpec] = {}
@@ -40,24 +45,21 @@ class Analysis:
         # For each model and test, a hash of all that decides its numbers on given data.
         self.digests: dict[str, str] = {}
         with located("models"):
-            if not written["models"]:
+            if not models:
                 raise InputError(
                     "it is missing: give at least one, as in {mixed: {formula: y ~ x}}"
                 )
-            if len(written["models"]) + len(written["tests"]) > MAX_OUTCOMES:
+            if len(models) + len(tests) > MAX_OUTCOMES:
                 raise InputError(f"more models and tests than the limit of {MAX_OUTCOMES}")
-        for name, keys in written["models"].items():
+        for name, keys in models.items():
             with located("models", name):
                 self._add_model(name, {"formula": keys} if isinstance(keys, str) else keys, bind)
-        for name, keys in written["tests"].items():
+        for name, keys in tests.items():
             with located("tests", name):
                 self._add_test(name, keys)
-
-    @cached_property
-    def value_columns(self) -> frozenset[str]:
-        """The columns that a model reads as values, and not only as groups."""
-        specs = filter(None, map(spec_of, self.models.values()))
-        return frozenset().union(*(spec.value_columns for spec in specs))
+        self.specs = specs_in(self.models)
+        # Equal for analyses whose terms get the same truths on the same data.
+        self.key = digest([self.digests, models, tests])
 
     def _add_model(self, name: str, value: Any, bind: Bind) -> None:
         keys = mapping(value)

@@ -11,7 +11,7 @@ from simstudy.infer.analyse import analyse
 from simstudy.infer.outcome import Outcome, join
 from simstudy.infer.uncertainty.intervals import limits
 from simstudy.numeric.arrays import Floats
-from simstudy.study.models import built_in, spec_of
+from simstudy.study.models import built_in, specs_in
 from simstudy.study.own.fitter import OwnModel, t_limits
 from simstudy.study.own.generator import Generated
 from simstudy.study.spec import Cell
@@ -44,8 +44,8 @@ def draw_frame(cell: Cell, seed: int, replication: int) -> "pd.DataFrame":
 
     replications = range(replication, replication + 1)
     if isinstance(cell.data, DataSpec):
-        models = filter(None, map(spec_of, cell.models.values()))
-        return to_frame(draw(cell.data, seed, replications), 0, [cell.data.model, *models])
+        models = [cell.data.model, *specs_in(cell.models)]
+        return to_frame(draw(cell.data, seed, replications), 0, models)
     drawn = Generated(cell.data, seed, replications)
     if drawn.frames[0] is None:
         raise SimstudyError(f"replication {replication} has no data: {drawn.notes[0]}")

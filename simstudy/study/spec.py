@@ -41,8 +41,6 @@ class Cell:
     keys: Mapping[str, str]
     # By term, in the order of the outcome's terms.
     truths: Mapping[str, Mapping[str, Truth]]
-    # `data` and `models` as the condition has them, with `${...}` filled in.
-    written: Mapping[str, Any]
 
     def fitted_for(self, name: str) -> tuple[str, ...]:
         """The models that this model or test needs."""
@@ -90,15 +88,6 @@ class Study:
     focus: Mapping[str, str] | None
 
     def record(self) -> dict[str, Any]:
-        """The resolved study, as JSON.
-
-        A truth is the pair `[value, null]`, and a cell's `written` indexes the study's.
-        """
-        written = {id(cell.written): cell.written for cell in self.cells}
-        places = {key: place for place, key in enumerate(written)}
+        """The resolved study, as JSON. A truth is the pair `[value, null]`."""
         record = {k: v for k, v in vars(self).items() if k not in ("output", "cluster", "cells")}
-        return record | {
-            "numerics": NUMERICS,
-            "written": list(written.values()),
-            "cells": [c.record() | {"written": places[id(c.written)]} for c in self.cells],
-        }
+        return record | {"numerics": NUMERICS, "cells": [cell.record() for cell in self.cells]}

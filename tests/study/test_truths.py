@@ -197,11 +197,38 @@ def test_a_cell_has_the_truths_that_it_has_alone():
     )
 
 
+def test_a_factor_may_state_the_truth_of_a_test():
+    for cell in load_study("scale_prediction", {"factors": {"subjects": 25}}).cells:
+        assert cell.truths["explained"]["explained"].value == cell.factors["r2"]
+
+
 def test_terms_follow_a_size_that_is_a_predictor():
     data = {"units": {"id": 10, "occasion": "n"}, **having(LINE), "variables": VARIABLES}
     models = {"m": "y ~ x + factor(time)"}
     study = load_study({"factors": {"n": [9, 10, 11]}, "data": data, "models": models})
     assert [len(cell.truths["m"]) for cell in study.cells] == [11, 12, 13]
+
+
+@pytest.mark.parametrize(
+    ("factors", "model"),
+    [
+        ({"b": [-2, 1]}, {"formula": "y ~ x", "family": "ordinal"}),
+        ({"b": [-2, 1]}, "y ~ factor(lag(y))"),
+        ({"n": [9, 12]}, "y ~ factor(mean(w, per=id))"),
+    ],
+)
+def test_levels_that_are_drawn_are_each_cells_own(factors, model):
+    data = {
+        "units": {"id": 30, "occasion": "n"},
+        "variables": {"x": "normal(0, 1)", "w": "bernoulli(0.5)"},
+        "formula": "y ~ x",
+        "family": "poisson",
+        "truth": {"Intercept": "b", "x": 0.1},
+    }
+    condition = {"factors": {"b": 0, "n": 4} | factors, "data": data, "models": {"m": model}}
+    first, last = load_study(condition).cells
+    [alone] = load_study(condition, {"factors": dict(last.factors)}).cells
+    assert list(first.truths["m"]) != list(last.truths["m"]) == list(alone.truths["m"])
 
 
 def test_a_factor_may_change_the_generating_model():

@@ -18,6 +18,7 @@ from simstudy.model.build import build_design
 from simstudy.model.design import Design, shared_rows
 from simstudy.model.evaluate import constant
 from simstudy.model.expression import Expression, calls_in, names_in
+from simstudy.model.families import FAMILIES
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import find_name, match_name
 from simstudy.study.condition.scalars import Level
@@ -38,29 +39,39 @@ TRIES = 5
 def sample_key(data: DataSpec | OwnData, analysis: Analysis) -> Hashable:
     """Equal for cells whose models have the same terms and counterparts.
 
-    The count of a unit that nothing reads as a value matters only where it is small, so a grid
-    of sizes needs few checks.
+    Levels that are made from numbers are those that the cell's own sample shows. Without such, the
+    count of a unit that nothing reads matters only where it is small, so a grid needs few checks.
     """
     if isinstance(data, OwnData):
-        return analysis, data.key
-    in_variables = (_names_as_values(value) for _, value in data.population.variables)
-    valued = analysis.value_columns.union(data.model.value_columns, *in_variables)
-    units = tuple(
-        (name, count if name in valued or not isinstance(count, float) else _coarse(count))
-        for name, count in data.population.units
+        return analysis.key, data.key, *data.truth
+    population, outcome = data.population, data.outcome
+    names, makes_levels = _what_is_read(population.variables, (data.model, *analysis.specs))
+    follows_outcome = (makes_levels and outcome.name in names) or any(
+        FAMILIES[spec.family].outcome == "category"
+        and not (outcome.levels and spec.formula.outcome == data.model.formula.outcome)
+        for spec in analysis.specs
     )
-    population = replace(data.population, units=units)
-    return analysis, population, data.model, data.outcome, data.missing, data.dropout
+    if not makes_levels:
+        units = tuple((name, n if name in names else _coarse(n)) for name, n in population.units)
+        population = replace(population, units=units)
+    drawn = data.key if follows_outcome else (population, outcome, data.missing, data.dropout)
+    return analysis.key, data.model, drawn
 
 
-@lru_cache(maxsize=1024)
-def _names_as_values(expression: Expression) -> list[str]:
-    return names_in(expression, units=False)
+@lru_cache(maxsize=64)
+def _what_is_read(
+    variables: tuple[tuple[str, Expression], ...], specs: tuple[ModelSpec, ...]
+) -> tuple[set[str], bool]:
+    """The columns that predictors read as values, and whether any numbers become levels."""
+    read = [value for _, value in variables] + [v.expression for s in specs for v in s.predictors]
+    names = {name for value in read for name in names_in(value, units=False)}
+    has_factor = any(calls_in(value, "factor") for value in read)
+    return names, has_factor or any(spec.residual for spec in specs)
 
 
-def _coarse(count: float) -> float:
-    """Counts above 8 are rounded down to a power of 2."""
-    return count if count <= 8 else 2.0 ** math.floor(math.log2(count))
+def _coarse(count: Expression | None) -> Expression | None:
+    """Fixed counts above 8 are rounded down to a power of 2."""
+    return 2.0 ** math.floor(math.log2(count)) if isinstance(count, float) and count > 8 else count
 
 
 class SampleCheck:
