@@ -1,6 +1,5 @@
-"""Standard errors of the parameters that users see, inside their range and on its edge."""
+"""Standard errors of parameters that are on the edge of their range."""
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -9,22 +8,8 @@ from simstudy.fit.result import Fits
 from simstudy.model.parameters import Kind, Parameter
 from simstudy.numeric.arrays import Bools, Floats, Ints
 
-COMPLEX_STEP = 1e-30
 NORMAL_975 = 1.959963984540054
 EDGE_PASSES = 12
-
-
-def delta_method(
-    natural: Callable[[Floats], Floats], point: Floats, covariance: Floats
-) -> tuple[Floats, Floats]:
-    """`natural(point)` and its covariance, for points (sets, k) with covariance (sets, k, k).
-
-    `natural` maps (moves, sets, k) to (moves, sets, parameters). It is differentiated by a
-    complex step, so it must be analytic: no `abs`, `hypot` or conjugate.
-    """
-    moved = natural(point + 1j * COMPLEX_STEP * np.eye(point.shape[1])[:, None, :])
-    jacobian = np.ascontiguousarray(moved.imag.transpose(1, 2, 0)) / COMPLEX_STEP
-    return moved[0].real.copy(), jacobian @ covariance @ jacobian.mT
 
 
 def add_edge_errors(fits: Fits, typical: Floats) -> None:
@@ -43,17 +28,14 @@ def add_edge_errors(fits: Fits, typical: Floats) -> None:
         return
     owners, moved = _moves(fits.parameters)
     sets, moves = np.nonzero(on_edge[:, owners])
-    columns, start = (
-        owners[moves],
-        np.where(correlation, np.nan_to_num(fits.estimate), fits.estimate)[sets],
-    )
+    columns = owners[moves]
+    start = np.where(correlation, np.nan_to_num(fits.estimate), fits.estimate)[sets]
     directions: Floats = moved[moves].astype(np.float64) * np.where(correlation, -start, 1.0)
     farthest = np.where(correlation[columns], 2, np.inf)
     first = np.where(correlation[columns], 2, typical[sets, columns])
+    found = _distances(fits, sets, start, directions, first, farthest)
     distances = np.zeros(on_edge.shape)
-    np.maximum.at(
-        distances, (sets, columns), _distances(fits, sets, start, directions, first, farthest)
-    )
+    np.maximum.at(distances, (sets, columns), found)
     fits.covariance[sets, columns, :] = fits.covariance[sets, :, columns] = 0
     fits.covariance[sets, columns, columns] = (distances[sets, columns] / NORMAL_975) ** 2
 
@@ -63,17 +45,11 @@ def _moves(parameters: tuple[Parameter, ...]) -> tuple[Ints, Bools]:
     """Each way to move a parameter: its column, and all the columns that move."""
     moves = []
     for column, own in enumerate(parameters):
-        sharing = {
-            tuple(
-                other.kind == own.kind and other.group == own.group and effect in other.effects
-                for other in parameters
-            )
-            for effect in (own.effects if own.kind == Kind.CORRELATION else ())
-        }
-        moves += [
-            (column, mask)
-            for mask in sorted(sharing) or [tuple(other is own for other in parameters)]
-        ]
+        kin = [p.effects if (p.kind, p.group) == (own.kind, own.group) else () for p in parameters]
+        shared = own.effects if own.kind == Kind.CORRELATION else ()
+        masks = {tuple(effect in effects for effects in kin) for effect in shared}
+        alone = tuple(other is own for other in parameters)
+        moves += [(column, mask) for mask in sorted(masks) or [alone]]
     owners, moved = zip(*moves, strict=True)
     return np.array(owners), np.array(moved)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -14,37 +14,31 @@ STATUSES = ("converged", "boundary", "not_converged", "failed")
 
 
 class Ending(IntEnum):
-    """How a fit ended. `ENDINGS` gives each its status and its words."""
+    """How a fit ended: a number that arrays hold, its status, and its words for users."""
 
-    CONVERGED = 0
-    BOUNDARY = 1
-    ITERATION_LIMIT = 2
-    NOT_IDENTIFIED = 3
-    NOT_MIXED = 4
-    QUADRATURE = 5
-    RANK_DEFICIENT = 6
-    TOO_FEW_ROWS = 7
-    PERFECT_FIT = 8
-    NOT_FINITE = 9
-    SEPARATION = 10
-    EMPTY_CATEGORY = 11
+    CONVERGED = 0, "converged", ""
+    BOUNDARY = 1, "boundary", "a variance, a correlation or theta is at its limit"
+    ITERATION_LIMIT = 2, "not_converged", "the optimiser found no maximum"
+    NOT_IDENTIFIED = 3, "not_converged", "the data do not identify every parameter"
+    NOT_MIXED = 4, "not_converged", "the chains have not mixed"
+    QUADRATURE = 5, "not_converged", "more quadrature nodes still change the likelihood"
+    RANK_DEFICIENT = 6, "failed", "rank deficient design: a predictor repeats the others"
+    TOO_FEW_ROWS = 7, "failed", "too few rows or units for the model"
+    PERFECT_FIT = 8, "failed", "the outcome has no residual variation"
+    NOT_FINITE = 9, "failed", "the data or their likelihood are not finite"
+    SEPARATION = 10, "failed", "separation: a coefficient or variance is all but infinite"
+    EMPTY_CATEGORY = 11, "failed", "empty category: a level of the outcome never occurs"
+
+    status: str
+    reason: str
+
+    def __new__(cls, number: int, status: str, reason: str) -> Self:
+        ending = int.__new__(cls, number)
+        ending._value_, ending.status, ending.reason = number, status, reason
+        return ending
 
 
-ENDINGS = {
-    Ending.CONVERGED: ("converged", ""),
-    Ending.BOUNDARY: ("boundary", "a variance, a correlation or theta is at its limit"),
-    Ending.ITERATION_LIMIT: ("not_converged", "the optimiser found no maximum"),
-    Ending.NOT_IDENTIFIED: ("not_converged", "the data do not identify every parameter"),
-    Ending.NOT_MIXED: ("not_converged", "the chains have not mixed"),
-    Ending.QUADRATURE: ("not_converged", "more quadrature nodes still change the likelihood"),
-    Ending.RANK_DEFICIENT: ("failed", "rank deficient design: a predictor repeats the others"),
-    Ending.TOO_FEW_ROWS: ("failed", "too few rows or units for the model"),
-    Ending.PERFECT_FIT: ("failed", "the outcome has no residual variation"),
-    Ending.NOT_FINITE: ("failed", "the data or their likelihood are not finite"),
-    Ending.SEPARATION: ("failed", "separation: a coefficient or variance is all but infinite"),
-    Ending.EMPTY_CATEGORY: ("failed", "empty category: a level of the outcome never occurs"),
-}
-STATUS_OF_ENDING = np.array([STATUSES.index(ENDINGS[ending][0]) for ending in Ending], np.int8)
+STATUS_OF_ENDING = np.array([STATUSES.index(ending.status) for ending in Ending], np.int8)
 
 
 class Likelihood(Protocol):

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from simstudy.fit.result import ENDINGS, STATUS_OF_ENDING, STATUSES, Ending
+from simstudy.fit.result import STATUS_OF_ENDING, STATUSES, Ending
 from simstudy.numeric.arrays import Bools, Floats, Ints
 
 MEASURES = ("estimate", "se", "df", "lower", "upper", "p")
 BOUNDARY, FAILED = STATUSES.index("boundary"), STATUSES.index("failed")
-REASONS = tuple(ENDINGS[ending][1] for ending in Ending)
+REASONS = tuple(ending.reason for ending in Ending)
 
 
 @dataclass(frozen=True)

@@ -17,3 +17,11 @@ def slopes(function: Callable[[Floats], Floats], points: Floats) -> Floats:
     size = points.shape[-1]
     moves = np.eye(size).reshape(size, *(1,) * (points.ndim - 1), size)
     return function(points + 1j * COMPLEX_STEP * moves).imag / COMPLEX_STEP
+
+
+def delta_method(
+    function: Callable[[Floats], Floats], points: Floats, covariance: Floats
+) -> tuple[Floats, Floats]:
+    """`function(points)` and its covariance, for points (sets, k) with covariance (sets, k, k)."""
+    jacobian = np.ascontiguousarray(slopes(function, points).transpose(1, 2, 0))
+    return function(points), jacobian @ covariance @ jacobian.mT

@@ -70,15 +70,19 @@ def elementwise(emit: Callable[..., Any], *kinds: Any) -> tuple[Any, Callable[..
     return wanted(*kinds), generate
 
 
-def llvm(name: str) -> Callable[..., Any]:
-    """Emit one of LLVM's own functions of floats or vectors."""
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call to one of LLVM's own functions."""
+    shape = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}")
+    return builder.call(function, arguments)
 
-    def emit(builder: Any, *values: Any) -> Any:
-        kind = values[0].type
-        suffix = f"v{WIDTH}f64" if kind == LANES.vector else "f64"
-        shape = ir.FunctionType(kind, [kind] * len(values))
-        function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
-        return builder.call(function, values)
+
+def llvm(name: str) -> Callable[..., Any]:
+    """The emitter of one of LLVM's functions of floats or vectors."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        suffix = f"v{WIDTH}f64" if value.type == LANES.vector else "f64"
+        return call_llvm(builder, f"{name}.{suffix}", value.type, value)
 
     return emit
 
@@ -251,9 +255,7 @@ def load_some(_: Any, array: Any, start: Any, count: Any) -> Any:
         mask = builder.icmp_signed("<", limit.type(list(range(WIDTH))), limit)
         address = _address(context, builder, signature, values)
         arguments = [address, ir.IntType(32)(8), mask, LANES.vector(None)]
-        shape = ir.FunctionType(LANES.vector, [argument.type for argument in arguments])
-        name = f"llvm.masked.load.v{WIDTH}f64.p0"
-        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+        return call_llvm(builder, f"masked.load.v{WIDTH}f64.p0", LANES.vector, *arguments)
 
     return (LANES(array, types.intp, types.intp), generate) if array.layout == "C" else None
 

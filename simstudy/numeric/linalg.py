@@ -108,6 +108,26 @@ def dot(first: LaneArray, second: LaneArray, size: int) -> Lanes:
 
 
 @inline
+def add_times(matrix: LaneArray, vector: LaneArray, out: LaneArray) -> None:
+    for row in range(len(matrix)):
+        for column in range(matrix.shape[1]):
+            out[row] += matrix[row, column] * vector[column]
+
+
+@inline
+def add_outer(left: LaneArray, right: LaneArray, out: LaneArray) -> None:
+    for row in range(len(out)):
+        for column in range(out.shape[1]):
+            out[row, column] += left[row] * right[column]
+
+
+@inline
+def add_product(left: LaneArray, right: LaneArray, out: LaneArray) -> None:
+    for row in range(len(left)):
+        add_times(right.T, left[row], out[row])
+
+
+@inline
 def long_dot(first: Floats, second: Floats) -> float:
     """Of two contiguous vectors of floats, in lanes."""
     whole = len(first) - len(first) % WIDTH

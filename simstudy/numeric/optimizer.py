@@ -48,6 +48,14 @@ class Optimum(NamedTuple):
     converged: Bools
     passes: Ints
 
+    @classmethod
+    def blank(cls, start: Floats) -> "Optimum":
+        """Before the first pass."""
+        count, size = start.shape
+        unknown = (np.full((count, *shape), np.nan) for shape in ((), (size,), (size, size)))
+        converged, passes = np.zeros(count, np.bool_), np.zeros(count, np.int64)
+        return cls._make([start.copy(), *unknown, np.zeros_like(start), converged, passes])
+
     def put(self, rows: Ints, found: "Optimum", chosen: Ints | Bools | slice = slice(None)) -> None:
         """Overwrite these rows with the chosen ones of another."""
         for kept, new in zip(self, found, strict=True):
@@ -81,15 +89,7 @@ def maximize(
     count, size = start.shape
     sets = np.arange(count) if sets is None else sets
     trial = np.array(start, dtype=np.float64, order="C")
-    best = Optimum(
-        point=trial.copy(),
-        value=np.full(count, np.nan),
-        gradient=np.full((count, size), np.nan),
-        hessian=np.full((count, size, size), np.nan),
-        step=np.zeros((count, size)),
-        converged=np.zeros(count, np.bool_),
-        passes=np.zeros(count, np.int64),
-    )
+    best = Optimum.blank(trial)
     radius, work = np.full(count, first_radius, np.float64), np.empty((size + 1, size))
     search = _Search(trial, radius, np.zeros(count), work, float(tolerance), float(noise))
     active = np.arange(count)

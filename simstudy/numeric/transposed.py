@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from simstudy.numeric.lanes import LANES, WIDTH
+from simstudy.numeric.lanes import LANES, WIDTH, call_llvm
 
 DEPTH = 4
 # The processor cannot foresee reads that jump from run to run, so it is told of these entries.
@@ -34,10 +34,10 @@ def load_across(_: Any, array: Any, starts: Any, stops: Any, out: Any) -> Any:
             address = builder.gep(data, [builder.extract_element(firsts, word(lane))])
             pointer = builder.bitcast(address, run.as_pointer())
             runs.append(
-                _call(builder, "masked.load.v4f64.p0", run, pointer, word(8), mask, run(None))
+                call_llvm(builder, "masked.load.v4f64.p0", run, pointer, word(8), mask, run(None))
             )
             ahead = builder.bitcast(builder.gep(address, [word(AHEAD)]), cgutils.voidptr_t)
-            _call(builder, "prefetch.p0", ir.VoidType(), ahead, word(0), word(3), word(1))
+            call_llvm(builder, "prefetch.p0", ir.VoidType(), ahead, word(0), word(3), word(1))
         for apart, orders in enumerate(ROUNDS, 1):
             runs = [
                 shuffled(runs[i & ~apart], runs[i | apart], orders[i & apart > 0])
@@ -49,9 +49,3 @@ def load_across(_: Any, array: Any, starts: Any, stops: Any, out: Any) -> Any:
             builder.store(joined, cgutils.gep_inbounds(builder, target, row))
 
     return types.void(array, LANES, LANES, out), generate
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    shape = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}")
-    return builder.call(function, arguments)

@@ -15,7 +15,7 @@ from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import exp
 from simstudy.numeric.jit import inline, switch
 from simstudy.numeric.lanes import LaneArray, Lanes, as_lanes, splat
-from simstudy.numeric.products import add_outer, add_times
+from simstudy.numeric.linalg import add_outer, add_times
 from simstudy.numeric.sparse_cholesky import unsigned
 
 # What is kept of each row: the fixed part of its predictors, and their value and exp at the mode.

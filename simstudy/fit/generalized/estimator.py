@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from simstudy.fit.boundary import add_edge_errors, delta_method
+from simstudy.fit.boundary import add_edge_errors
 from simstudy.fit.generalized import quasi
 from simstudy.fit.generalized.likelihood import NamedLikelihood
 from simstudy.fit.generalized.problem import Problem
@@ -22,6 +22,7 @@ from simstudy.model.spec import ModelSpec
 from simstudy.model.structures.structure import of_kind
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.blocks import block_sums
+from simstudy.numeric.complex_step import delta_method
 from simstudy.numeric.linalg import inverses
 from simstudy.numeric.optimizer import Optimum
 

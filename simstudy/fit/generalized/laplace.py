@@ -14,7 +14,7 @@ from simstudy.fit.generalized.layout import span
 from simstudy.numeric.elementary import log
 from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import Lanes, any_lane, local, splat, where
-from simstudy.numeric.products import add_outer, add_product, add_times
+from simstudy.numeric.linalg import add_outer, add_product, add_times
 from simstudy.numeric.sparse_cholesky import factorize, reverse, solve, unsigned
 
 MOST_STEPS = 200

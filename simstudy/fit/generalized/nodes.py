@@ -21,8 +21,7 @@ from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import LaneArray, Lanes, local, maximum, minimum, splat
-from simstudy.numeric.linalg import invert_lower
-from simstudy.numeric.products import add_outer, add_product, add_times
+from simstudy.numeric.linalg import add_outer, add_product, add_times, invert_lower
 from simstudy.numeric.quadrature import gauss_hermite
 from simstudy.numeric.sparse_cholesky import unsigned
 

@@ -110,13 +110,11 @@ def stated_priors(spec: ModelSpec, parameters: tuple[Parameter, ...]) -> dict[st
         with located("priors", key):
             name = find_name(key, names) or find_name(key.replace("sd", "var", 1), names)
             on_root = key.replace(" ", "").startswith("sd(") or (key == "sd" and not name)
-            chosen = [
-                p for p in parameters if (p.name == name if name else p.kind == CLASSES.get(key))
-            ]
+            of_class = [own for own in parameters if own.kind == CLASSES.get(key)]
+            chosen = [parameters[names.index(name)]] if name else of_class
             if not chosen:
-                present = [
-                    c for c, kind in CLASSES.items() if any(p.kind == kind for p in parameters)
-                ]
+                kinds = {own.kind for own in parameters}
+                present = [word for word, kind in CLASSES.items() if kind in kinds]
                 raise unknown("parameter or class", key, [*names, *present])
             prior = _parse(text, SUPPORTS.get(chosen[0].kind, "real"), on_root)
             given = by_name if name else by_class
@@ -150,16 +148,14 @@ def _parse(text: str, support: str, on_root: bool) -> Prior:
 
 
 def default_priors(spec: ModelSpec, design: Design) -> list[Prior]:
-    offset = 0 if design.offset is None else design.offset
-    centre, unit = (own[:, 0] for own in _moments((design.outcome - offset)[None], design.bounds))
-    spread = MEAN_SPREAD * unit
-    if spec.family != "gaussian":
-        centre = -_moments(np.zeros((1, len(design.outcome))) + offset, design.bounds)[0][:, 0]
-        unit, spread = np.ones_like(unit), np.full_like(unit, LOG_SPREAD)
-    typical_weight = (
-        1 if design.weights is None else _moments(design.weights[None], design.bounds)[0][:, 0]
-    )
-    residual_unit = unit * np.sqrt(typical_weight)
+    offset = np.zeros_like(design.outcome) if design.offset is None else design.offset
+    weights = np.ones_like(offset) if design.weights is None else design.weights
+    means, sds = _moments(np.stack([design.outcome - offset, offset, weights]), design.bounds)
+    if spec.family == "gaussian":
+        centre, unit, spread, widening = means[:, 0], sds[:, 0], MEAN_SPREAD * sds[:, 0], 1.0
+    else:
+        centre, unit, spread, widening = -means[:, 1], np.ones(len(design)), np.array(LOG_SPREAD), 2.5
+    residual_unit = unit * np.sqrt(means[:, 2])
     found: dict[str, Prior] = {}
     prefixes = category_prefixes(spec, design)
     for prefix, matrix, middle, width in (
@@ -187,9 +183,7 @@ def default_priors(spec: ModelSpec, design: Design) -> list[Prior]:
         if parameter.name == "theta":
             return Prior("lognormal", (1.5, 2.0))
         size = sizes.get((parameter.effects[0], parameter.group), residual_unit)
-        return Prior(
-            "half_t", (3.0, size * (1 if spec.family == "gaussian" else 2.5)), on_root=True
-        )
+        return Prior("half_t", (3.0, size * widening), on_root=True)
 
     return [found.get(parameter.name) or default(parameter) for parameter in design.parameters]
 
