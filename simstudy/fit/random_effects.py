@@ -45,7 +45,7 @@ def snap(
 
 def exact_limits(correlations: Floats) -> Floats:
     """Correlations of a singular factor miss 1 or -1 by rounding alone."""
-    return np.where(np.abs(correlations) > 1 - 1e-13, np.sign(correlations), correlations)
+    return np.where(np.abs(correlations) > 1 - 1e-7, np.sign(correlations), correlations)
 
 
 @np.errstate(invalid="ignore", divide="ignore")

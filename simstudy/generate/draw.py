@@ -24,10 +24,9 @@ from simstudy.model.data import Batch, Categorical, blanked, is_same
 from simstudy.model.expression import Expression
 from simstudy.model.grouping import unit_bounds, unit_codes
 from simstudy.numeric.arrays import Bools, Ints
+from simstudy.numeric.memory import keep_freed_memory
 
-# Freeing one large block makes glibc keep the memory of later batches for reuse. Otherwise it
-# returns each to the system, and the page faults cost more than the drawing.
-np.empty(31 << 20, np.uint8)
+keep_freed_memory()
 
 
 def draw(data: DataSpec, seed: int, replications: range | Ints) -> Batch:

@@ -13,7 +13,7 @@ import numba
 from llvmlite import binding
 from numba.core import types
 from numba.core.datamodel import models
-from numba.extending import overload, register_jitable, register_model, typeof_impl
+from numba.extending import lower_builtin, overload, register_jitable, register_model, typeof_impl
 
 from simstudy.numeric.kernel_cache import KernelCache, source_digest
 
@@ -96,3 +96,9 @@ class FixedType(types.IntegerLiteral):
 register_model(FixedType)(models.IntegerModel)
 _fixed_type = cache(FixedType)
 typeof_impl.register(Fixed)(lambda value, _: _fixed_type(int(value)))
+
+
+@lower_builtin(bool, FixedType)
+def _is_not_zero(context: Any, _: Any, signature: Any, __: Any) -> Any:
+    """numba would test the value as the kernel runs, and so keep both branches of an `if`."""
+    return context.get_constant(types.boolean, bool(signature.args[0].literal_value))

@@ -154,7 +154,12 @@ def default_priors(spec: ModelSpec, design: Design) -> list[Prior]:
     if spec.family == "gaussian":
         centre, unit, spread, widening = means[:, 0], sds[:, 0], MEAN_SPREAD * sds[:, 0], 1.0
     else:
-        centre, unit, spread, widening = -means[:, 1], np.ones(len(design)), np.array(LOG_SPREAD), 2.5
+        centre, unit, spread, widening = (
+            -means[:, 1],
+            np.ones(len(design)),
+            np.array(LOG_SPREAD),
+            2.5,
+        )
     residual_unit = unit * np.sqrt(means[:, 2])
     found: dict[str, Prior] = {}
     prefixes = category_prefixes(spec, design)
