@@ -43,9 +43,13 @@ def snap(
     return np.where(reached, edges, points), (reached & bounded).any(1)
 
 
-def exact_limits(correlations: Floats) -> Floats:
-    """Correlations of a singular factor miss 1 or -1 by rounding alone."""
-    return np.where(np.abs(correlations) > 1 - 1e-7, np.sign(correlations), correlations)
+def exact_limits(correlations: Floats, boundary: Bools | bool = True) -> Floats:
+    """Correlations of a singular factor miss 1 or -1 by rounding, which a tiny variance inflates.
+
+    Those of a slope on calendar time are truly as near, so only `boundary` fits get much leeway.
+    """
+    near = np.abs(correlations) > 1 - np.where(boundary, 1e-7, 1e-13)
+    return np.where(near, np.sign(correlations), correlations)
 
 
 @np.errstate(invalid="ignore", divide="ignore")

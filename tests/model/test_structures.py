@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from simstudy.fit.random_effects import named_matrices, nearest_edges
+from simstudy.fit.random_effects import exact_limits, named_matrices, nearest_edges
 from simstudy.model.structures import RANDOM_STRUCTURES, RESIDUAL_STRUCTURES, form_of
 from simstudy.model.structures.structure import of_kind
 from simstudy.numeric.complex_step import slopes
@@ -54,3 +54,9 @@ def test_impossible_correlations_give_nan():
     matrices = named_matrices(form_of("un", 3), values)
     assert np.isnan(matrices[0]).all()
     np.testing.assert_array_equal(matrices[1], [[1, 0, 1], [0, 0, 0], [1, 0, 1]])
+
+
+def test_only_a_boundary_fit_has_a_near_limit_made_exact():
+    near = np.array([[1 - 2e-11, -1 + 1e-15, 0.999]] * 2)
+    found = exact_limits(near, np.array([[True], [False]]))
+    np.testing.assert_array_equal(found, [[1, -1, 0.999], [1 - 2e-11, -1, 0.999]])

@@ -141,7 +141,8 @@ def _fits(
     usable = ending <= Ending.BOUNDARY
     estimate, covariance = delta_method(problem.natural, point, covariance)
     correlations = [parameter.kind == Kind.CORRELATION for parameter in design.parameters]
-    estimate[:, correlations] = exact_limits(estimate[:, correlations])
+    boundary = (ending == Ending.BOUNDARY)[:, None]
+    estimate[:, correlations] = exact_limits(estimate[:, correlations], boundary)
     if problem.rows.shaped:
         poisson = point[:, -1] == 0
         estimate[poisson, -1], covariance[poisson, -1, -1] = np.inf, np.inf

@@ -31,7 +31,7 @@ from simstudy.numeric.unrolled import (
 
 
 class Sizes(NamedTuple):
-    """All are compiled in. A branch on one vanishes only if it is a comparison, as `scale > 0`."""
+    """All are compiled in."""
 
     # Its digits are the numbers of effects of the random terms.
     terms: int
