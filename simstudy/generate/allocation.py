@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.errors import InputError, unknown
+from simstudy.errors import InputError
 from simstudy.generate.loops import runs
 from simstudy.model.data import label
-from simstudy.model.expression import Call, Expression, is_call
+from simstudy.model.expression import Call, items_of
+from simstudy.model.functions import check_arguments
 from simstudy.model.sorting import sort_rows
 from simstudy.numeric.arrays import Ints
 from simstudy.numeric.blocks import bounds_of
@@ -17,27 +18,19 @@ from simstudy.numeric.blocks import bounds_of
 
 def levels_and_weights(call: Call) -> tuple[tuple[Any, ...], tuple[float, ...]]:
     """The arguments of `allocate` or `choice`."""
-    for key, _ in call.keywords:
-        if key not in ("per", "weights"):
-            raise unknown(f"argument of {call.function}()", key, ("per", "weights"))
-    levels = _items(call.arguments[0]) if len(call.arguments) == 1 else call.arguments
+    check_arguments(call, (len(call.arguments),), ("per", "weights"))
+    levels = items_of(call.arguments[0]) if len(call.arguments) == 1 else call.arguments
     known = all(isinstance(level, str | float) and level != "" for level in levels)
     if not levels or not known or len(set(map(label, levels))) < len(levels):
         raise InputError(
             f'{call.function}() takes different numbers or quoted labels, as in ("placebo", "drug")'
         )
     stated = call.keyword("weights")
-    weights = (1.0,) * len(levels) if stated is None else _items(stated)
+    weights = (1.0,) * len(levels) if stated is None else items_of(stated)
     sizes = tuple(weight for weight in weights if isinstance(weight, float) and weight >= 0)
     if not len(sizes) == len(weights) == len(levels) or not 0 < sum(sizes) < np.inf:
         raise InputError(f"weights must be a list of {len(levels)} numbers, none of them negative")
     return levels, sizes
-
-
-def _items(expression: Expression) -> tuple[Expression, ...]:
-    if is_call(expression, "list"):
-        return expression.arguments
-    return (expression,)
 
 
 def allocate(weights: tuple[float, ...], bounds: Ints, strata: Sequence[Ints]) -> Ints:

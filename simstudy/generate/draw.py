@@ -32,16 +32,16 @@ keep_freed_memory()
 def draw(data: DataSpec, seed: int, replications: range | Ints) -> Batch:
     """A data set depends on the seed, the generating model and its replication, and no more."""
     stream = Stream.of(seed, data.key, replications)
-    batch = draw_predictors(data.population, stream, strict=False)
-    _add_outcome(data, batch, stream, strict=False)
+    batch = draw_predictors(data.population, stream)
+    _add_outcome(data, batch, stream)
     complete = batch.with_pattern(partial(complete_sample, data))
-    return _with_losses(data, complete, stream, strict=False)
+    return _with_losses(data, complete, stream)
 
 
 def checked_sample(data: DataSpec) -> Batch:
     """A few data sets that never change. Whatever cannot be drawn for them is an error."""
     sample = complete_sample(data)
-    return _with_losses(data, sample, sample_stream(data.population, len(sample)), strict=True)
+    return _with_losses(data, sample, sample_stream(data.population, len(sample)))
 
 
 @lru_cache(maxsize=2)
@@ -49,34 +49,35 @@ def complete_sample(data: DataSpec) -> Batch:
     """The population's fixed sample with an outcome, before any of it goes missing."""
     predictors = fixed_sample(data.population)
     batch = predictors.with_pattern(predictors.pattern)
-    _add_outcome(data, batch, sample_stream(data.population, len(batch)), strict=True)
+    _add_outcome(data, batch, sample_stream(data.population, len(batch)))
     return batch.as_pattern()
 
 
-def _add_outcome(data: DataSpec, batch: Batch, stream: Stream, strict: bool) -> None:
+def _add_outcome(data: DataSpec, batch: Batch, stream: Stream) -> None:
     name = data.outcome.name
     if data.population.lagged:
         # The streams have no state, so each pass repeats the last and settles one more occasion.
+        lenient = replace(stream, strict=False)
         for _ in range(np.diff(batch.bounds).max(initial=0) + 1):
             before = batch.columns[name]
-            draw_outcome(data, batch, stream, strict=False)
-            draw_variables(data.population, batch, stream, strict=False)
+            draw_outcome(data, batch, lenient)
+            draw_variables(data.population, batch, lenient)
             if is_same(before, batch.columns[name]):
                 break
-    impossible = draw_outcome(data, batch, stream, strict)
+    impossible = draw_outcome(data, batch, stream)
     if impossible is not None and data.outcome.levels:
         # A category cannot be marked as impossible, so its data set has no outcomes at all.
         spoilt = np.isin(batch.set_of_row, batch.set_of_row[impossible])
         batch.put(name, blanked(batch.columns[name], spoilt))
 
 
-def _with_losses(data: DataSpec, complete: Batch, stream: Stream, strict: bool) -> Batch:
+def _with_losses(data: DataSpec, complete: Batch, stream: Stream) -> Batch:
     """Every rule sees the complete data."""
     if not data.missing and data.dropout is None:
         return complete
     # To a rule the outcome's first lag is missing, even where the outcome was drawn from a 0.
     population = replace(data.population, lagged=None)
-    scope = DrawScope(complete, stream.child("losses"), population, strict)
+    scope = DrawScope(complete, stream.child("losses"), population)
     batch = complete.with_pattern(complete.pattern)
     for name, rule in data.missing:
         with located("missing"):
@@ -95,7 +96,7 @@ def _holds(scope: DrawScope, purpose: str, rule: Expression) -> Bools:
     """A rule that meets a missing value, such as the first row's lag, does not hold."""
     values = scope.draw(purpose, rule)
     if isinstance(values, Categorical) or (
-        scope.strict and np.any((values != 0) & (values != 1) & ~np.isnan(values))
+        scope.stream.strict and np.any((values != 0) & (values != 1) & ~np.isnan(values))
     ):
         raise InputError("it must be true or false in each row; for a chance write bernoulli(0.2)")
     return values == 1

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from simstudy.model.expression import Call, Expression, Name, names_in
 from simstudy.model.families import FAMILIES
 from simstudy.model.formula import squeeze
 from simstudy.model.functions import expit
+from simstudy.model.keys import refusal
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats
 
@@ -33,14 +35,14 @@ class Outcome(NamedTuple):
     levels: tuple[float | str, ...] = ()
 
 
-def parse_outcome(model: ModelSpec, truth: Mapping[str, Any]) -> tuple[Outcome, tuple[str, ...]]:
+def parse_outcome(model: ModelSpec, truth: Mapping[str, Any]) -> Outcome:
     assert model.formula.outcome
     match model.formula.outcome.expression:
         case Name(name):
             labels = _levels(model, name, truth)
             if labels and all(re.fullmatch(r"0|-?[1-9]\d{0,9}", text) for text in labels):
-                return Outcome(name, levels=tuple(map(float, labels))), labels
-            return Outcome(name, levels=labels), labels
+                return Outcome(name, levels=tuple(map(float, labels)))
+            return Outcome(name, levels=labels)
         case Call(function, (Name(name),)) if function in INVERSES and model.family == "gaussian":
             outcome = Outcome(name, transform=function)
         case Call("cbind", (Name(name), Call("-", (trials, Name(again))))) if name == again:
@@ -52,35 +54,32 @@ def parse_outcome(model: ModelSpec, truth: Mapping[str, Any]) -> tuple[Outcome, 
             )
     if model.levels:
         raise InputError("`levels` needs a plain name as the outcome")
-    return outcome, ()
+    return outcome
 
 
 def uses_lag(population: Population, model: ModelSpec, outcome: str) -> bool:
     """Whether anything depends on the outcome, which it may do only through `lag`."""
-    sources: list[tuple[tuple[str, ...], Expression]]
-    sources = [(("variables", name), expression) for name, expression in population.variables]
+    sources = [(f"variables.{name}", expression) for name, expression in population.variables]
     for key, formula in model.formulas.items():
-        sources += [((key,), variable.expression) for variable in formula.predictors]
-    sources = [source for source in sources if outcome in names_in(source[1])]
-    for keys, expression in sources:
-        with located(*keys):
-            if not _is_past(expression, outcome):
-                raise InputError(f"the outcome is not drawn yet: only lag({outcome}) can be used")
+        sources += [(key, variable.expression) for variable in formula.predictors]
+    for key, expression in sources:
+        if not _is_past(expression, outcome):
+            raise refusal(key, f"the outcome is not drawn yet: only lag({outcome}) can be used")
     following = {outcome}
     for name, expression in population.variables:
         if following.intersection(names_in(expression)):
             following.add(name)
-    units = [name for group in model.groups for name in group]
-    for name in following.intersection(
-        [*units, *(model.residual.columns if model.residual else ())]
-    ):
+    units = chain(*model.groups, model.residual.columns if model.residual else ())
+    for name in following.intersection(units):
         raise InputError(f"'{name}' depends on the outcome, so it cannot group or order its rows")
-    return bool(sources)
+    return any(outcome in names_in(expression) for _, expression in sources)
 
 
 def _is_past(expression: Expression, outcome: str, lagged: bool = False) -> bool:
-    if outcome not in names_in(expression) or not isinstance(expression, Call):
-        return lagged or outcome not in names_in(expression)
+    if outcome not in names_in(expression):
+        return True
+    if not isinstance(expression, Call):
+        return lagged
     inside = lagged or expression.function == "lag"
     return (
         expression.function not in ("mean", "sd", "scale")

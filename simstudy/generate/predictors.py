@@ -25,21 +25,21 @@ CACHED_ROWS = 300_000
 SAMPLE_ROWS, SAMPLE_SETS = 10_000, 500
 
 
-def _draw_units(population: Population, stream: Stream, strict: bool) -> Batch:
+def _draw_units(population: Population, stream: Stream) -> Batch:
     """A batch with a column for each unit, and those of the pilot. It may be shared."""
     rows, n_sets = population.fixed_rows, len(stream.replications)
     if rows and rows * n_sets <= CACHED_ROWS and not population.pilot:
         return _balanced(Population(population.units, population.crossed), n_sets)
-    return _lay_out(population, stream, strict)
+    return _lay_out(population, stream)
 
 
 @lru_cache(maxsize=4)
 def _balanced(population: Population, n_sets: int) -> Batch:
     """Every batch of this size has the same units, and all that it remembers of them."""
-    return _lay_out(population, Stream.of(0, "", range(n_sets)), strict=True)
+    return _lay_out(population, sample_stream(population, n_sets))
 
 
-def _lay_out(population: Population, stream: Stream, strict: bool) -> Batch:
+def _lay_out(population: Population, stream: Stream) -> Batch:
     """Start from one row a data set, and split every row into the next unit's."""
     batch, pilot = Batch(np.arange(len(stream.replications) + 1), {}), population.pilot
     # The pilot's cluster that each row takes, once it is chosen.
@@ -50,7 +50,7 @@ def _lay_out(population: Population, stream: Stream, strict: bool) -> Batch:
                 assert pilot and clusters is not None
                 sizes = np.diff(pilot.bounds)[clusters]
             else:
-                scope = DrawScope(batch, stream.child("units"), population, strict)
+                scope = DrawScope(batch, stream.child("units"), population)
                 sizes = whole_counts(scope.draw(name, count), least=int(isinstance(count, float)))
             batch = _split_rows(batch, name, sizes, name in population.crossed)
         if isinstance(count, float):
@@ -92,31 +92,30 @@ def _add_pilot(batch: Batch, pilot: Pilot, clusters: Ints) -> None:
 
 
 def sample_stream(population: Population, n_sets: int) -> Stream:
-    return Stream.of(0, digest(["sample", population.content()]), range(n_sets))
+    return Stream.of(0, digest(["sample", population.content()]), range(n_sets), strict=True)
 
 
 @lru_cache(maxsize=2)
 def fixed_sample(population: Population) -> Batch:
     """A few data sets that never change, on which the model is checked and its levels settled."""
-    rows = _draw_units(population, sample_stream(population, 1), strict=True).n_rows
+    rows = _draw_units(population, sample_stream(population, 1)).n_rows
     n_sets = min(max(SAMPLE_ROWS // max(rows, 1), 1), SAMPLE_SETS)
-    drawn = draw_predictors(population, sample_stream(population, n_sets), strict=True)
+    drawn = draw_predictors(population, sample_stream(population, n_sets))
     if not drawn.n_rows:
         raise InputError("the units have no rows")
     return drawn.as_pattern()
 
 
-def draw_predictors(population: Population, stream: Stream, strict: bool) -> Batch:
-    """`strict` is for the fixed sample, in which an impossible value is an error."""
-    pattern = None if strict else partial(fixed_sample, population)
-    batch = _draw_units(population, stream, strict).with_pattern(pattern)
+def draw_predictors(population: Population, stream: Stream) -> Batch:
+    pattern = None if stream.strict else partial(fixed_sample, population)
+    batch = _draw_units(population, stream).with_pattern(pattern)
     if np.diff(batch.bounds).max(initial=0) * len(population.variables) > MAX_NUMBERS:
         raise InputError(f"rows times variables is over the limit of {MAX_NUMBERS:,} numbers")
     if population.lagged:
         # A stand-in, until the outcome is drawn.
         name, levels = population.lagged
         put_levels(batch, name, levels, np.zeros(batch.n_rows, np.int64))
-    draw_variables(population, batch, stream, strict)
+    draw_variables(population, batch, stream)
     return batch
 
 
@@ -130,10 +129,10 @@ def put_levels(batch: Batch, name: str, levels: tuple[Any, ...], codes: Ints) ->
             batch.levels[name] = levels
 
 
-def draw_variables(population: Population, batch: Batch, stream: Stream, strict: bool) -> None:
-    scope = DrawScope(batch, stream.child("variables"), population, strict)
+def draw_variables(population: Population, batch: Batch, stream: Stream) -> None:
+    scope = DrawScope(batch, stream.child("variables"), population)
     # The commonest variables are drawn where a design wants them, and are known to be finite.
-    normals = {} if strict else population.plain_normals
+    normals = {} if stream.strict else population.plain_normals
     size, rows = 1 + len(normals), batch.n_rows
     space = np.empty(size * rows + STEP)
     if normals:
@@ -158,7 +157,7 @@ def _draw_variable(scope: DrawScope, name: str, expression: Expression) -> None:
         scope.batch.put(name, column, finite=True)
     else:
         impossible = ~np.isfinite(column) & ~scope.absent(expression)
-        if scope.strict and impossible.any():
+        if scope.stream.strict and impossible.any():
             raise InputError(f"it gives {column[impossible][0]}, which is not a number")
         # NaN would pass for a missing value.
         scope.batch.put(name, np.where(impossible, np.inf, column))

@@ -21,19 +21,24 @@ class Stream:
     """One sequence of numbers for each replication. `bounds` says how many each one takes.
 
     It has no state: asking twice gives the same numbers, so each purpose takes its own `child`.
+    A `strict` stream draws the sample on which a condition is checked, where an impossible value
+    is an error. Elsewhere such a value only spoils its data set.
     """
 
     name: str
     replications: Ints
+    strict: bool = False
 
     @classmethod
-    def of(cls, seed: int, model: str, replications: range | Ints) -> "Stream":
+    def of(
+        cls, seed: int, model: str, replications: range | Ints, strict: bool = False
+    ) -> "Stream":
         if isinstance(replications, range):
             replications = np.arange(replications.start, replications.stop, replications.step)
-        return cls(f"{seed}/{model}", np.array(replications, np.int64))
+        return cls(f"{seed}/{model}", np.array(replications, np.int64), strict)
 
     def child(self, purpose: object) -> "Stream":
-        return Stream(f"{self.name}/{purpose!r}", self.replications)
+        return Stream(f"{self.name}/{purpose!r}", self.replications, self.strict)
 
     def uniform(self, bounds: Ints) -> Floats:
         """Strictly between 0 and 1."""

@@ -27,10 +27,7 @@ class Reader:
         self.columns: list[str] = []
 
     def expression(self, source: object, also: Collection[str] = ()) -> Expression:
-        expression, columns = parse_expression(source, DRAWING_FUNCTIONS), [*self.columns, *also]
-        if isinstance(expression, Name) and isinstance(self.factors.get(expression.name), str):
-            # A factor's levels may be expressions themselves, such as distributions.
-            expression = parse_expression(self.factors[expression.name], DRAWING_FUNCTIONS)
+        expression, columns = self._parse(source), [*self.columns, *also]
         for name in names_in(expression, units=False):
             if name in columns and name in self.factors:
                 raise InputError(f"'{name}' is both a factor and a column: rename one of them")
@@ -55,10 +52,7 @@ class Reader:
             for name in pilot.columns if pilot else ():
                 self._add(name)
         variables = []
-        stated = read(
-            keys, "variables", lambda value: named_entries(value, MAX_VARIABLES, "variables")
-        )
-        for name, source in (stated or {}).items():
+        for name, source in named_entries(keys, "variables", MAX_VARIABLES).items():
             with located("variables", name):
                 variables.append((name, self.expression(source, [self.outcome])))
                 self._add(name)
@@ -66,9 +60,7 @@ class Reader:
         return Population(tuple(counts), crossed, tuple(variables), pilot)
 
     def shape(self, source: object) -> Shape:
-        if isinstance(source, str) and isinstance(self.factors.get(source.strip()), str):
-            source = self.factors[source.strip()]
-        return shape_of(substitute(parse_expression(source, DRAWING_FUNCTIONS), self.factors))
+        return shape_of(substitute(self._parse(source), self.factors))
 
     def effects(self, value: object, model: ModelSpec) -> tuple[tuple[tuple[str, ...], Shape], ...]:
         groups = {tuple(sorted(group)): ":".join(group) for group in model.groups}
@@ -96,6 +88,12 @@ class Reader:
         rule = self.expression(keys.get("when"), [self.outcome])
         return None if rule == 0.0 else (unit, rule)
 
+    def _parse(self, source: object) -> Expression:
+        """A factor's levels may be expressions themselves, such as distributions."""
+        expression = parse_expression(source, DRAWING_FUNCTIONS)
+        level = self.factors.get(expression.name) if isinstance(expression, Name) else None
+        return parse_expression(level, DRAWING_FUNCTIONS) if isinstance(level, str) else expression
+
     def _add(self, name: str) -> None:
         if name in (*self.columns, self.outcome):
             raise InputError(f"'{name}' is already the name of a unit, a column or the outcome")
@@ -108,10 +106,11 @@ class Reader:
         return tuple(name for name in self.units[1:] if name in names)
 
 
-def named_entries(value: object, limit: int, kind: str) -> dict[str, Any]:
-    if len(entries := mapping(value)) > limit:
-        raise InputError(f"{len(entries):,} {kind} are over the limit of {limit}")
-    for name in value if isinstance(value, Mapping) else ():
-        if str(name) not in entries:
-            raise InputError(f"'{name}' has no value")
-    return {column_name(name): source for name, source in entries.items()}
+def named_entries(keys: Mapping[str, Any], key: str, limit: int) -> dict[str, Any]:
+    with located(key):
+        if len(entries := mapping(stated := keys.get(key, {}))) > limit:
+            raise InputError(f"{len(entries):,} {key} are over the limit of {limit}")
+        for name in stated:
+            if stated[name] is None:
+                raise InputError(f"'{name}' has no value")
+        return {column_name(name): source for name, source in entries.items()}

@@ -11,7 +11,7 @@ from simstudy.generate.predictors import put_levels
 from simstudy.generate.random import Stream
 from simstudy.generate.scope import DrawScope
 from simstudy.generate.spec import DataSpec
-from simstudy.generate.truth import residual_factor
+from simstudy.generate.truth import residual_root
 from simstudy.model.coding import Part, multiply, part_values
 from simstudy.model.data import Batch, Categorical
 from simstudy.model.families import FAMILIES
@@ -25,22 +25,22 @@ from simstudy.numeric.blocks import bounds_of
 from simstudy.numeric.lanes import WIDTH
 
 
-def draw_outcome(data: DataSpec, batch: Batch, stream: Stream, strict: bool) -> Bools | None:
+def draw_outcome(data: DataSpec, batch: Batch, stream: Stream) -> Bools | None:
     """Add the outcome to the batch, and give the rows for which none is possible."""
     outcome = data.outcome
-    variables = Variables(data.model, batch, DrawScope(batch, stream, data.population, strict))
+    variables = Variables(data.model, batch, DrawScope(batch, stream, data.population))
     with np.errstate(all="ignore"):
         values = FAMILIES[data.model.family].draw(_Drawing(data, variables, stream))
         if outcome.transform:
             values = INVERSES[outcome.transform](values)
-    if strict:
+    if stream.strict:
         variables.raise_faults()
     impossible = None
     if variables.faults or variables.incomplete is not None or not np.isfinite(values).all():
         absent = np.False_ if variables.incomplete is None else variables.incomplete
         faults = [~np.isfinite(values), *(rows for rows, _ in variables.faults)]
         impossible = np.any(faults, axis=0) & ~absent
-        if strict and impossible.any():
+        if stream.strict and impossible.any():
             raise InputError(
                 f"the truths give {outcome.name} a value that is not finite, "
                 "or its number of trials is not a whole number from 0"
@@ -66,8 +66,8 @@ class _Drawing(Drawing):
             for variable, column in values.items()
         }
         self.effects = [
-            (block, self._draw_effects(block, factor))
-            for block, factor in zip(data.plan.blocks, data.factors, strict=True)
+            (block, self._draw_effects(block, root))
+            for block, root in zip(data.plan.blocks, data.roots, strict=True)
         ]
 
     def predictor(self, total: Floats | None = None) -> Floats:
@@ -141,15 +141,15 @@ class _Drawing(Drawing):
             codes = group_rows(batch, group).codes
             add_by_unit(total, batch.bounds, codes, values, unit_bounds(batch, group))
 
-    def _draw_effects(self, block: Block, factor: Floats) -> Floats:
+    def _draw_effects(self, block: Block, root: Floats) -> Floats:
         """(effects, units)"""
         bounds = unit_bounds(self.batch, block.group)
         shape = dict(self.data.effects).get(block.group, Shape())
-        effects = np.zeros((len(factor), bounds[-1]))
-        for j in range(len(factor)):
+        effects = np.zeros((len(root), bounds[-1]))
+        for j in range(len(root)):
             draws = shape.sample(self.stream.child(("effects", block.group, j)), bounds)
-            for i in np.flatnonzero(factor[:, j]):
-                add_multiple(effects[i], factor[i, j], draws)
+            for i in np.flatnonzero(root[:, j]):
+                add_multiple(effects[i], root[i, j], draws)
         return effects
 
     def _correlated_errors(self, residual: Residual, times: Categorical) -> Floats:
@@ -161,7 +161,7 @@ class _Drawing(Drawing):
         )
         size = max(len(times.levels), data.plan.n_occasions)
         columns = np.zeros((size, size + WIDTH))
-        columns[:, :size] = residual_factor(residual.structure, data.plan, data.truth, size).T
+        columns[:, :size] = residual_root(residual.structure, data.plan, data.truth, size).T
         bounds = starts[unit_bounds(batch, residual.subject)]
         errors = np.empty(bounds[-1] + WIDTH)
         correlate(columns, data.errors.sample(self.stream.child("errors"), bounds), starts, errors)

@@ -26,14 +26,11 @@ Per = tuple[str, ...]
 
 
 class DrawScope(Scope):
-    """Each draw of an expression has its own stream, by its place in the expression.
+    """Each draw of an expression has its own stream, by its place in the expression."""
 
-    If `strict`, an impossible parameter is an error. Otherwise it only spoils its data set.
-    """
-
-    def __init__(self, batch: Batch, stream: Stream, population: Population, strict: bool) -> None:
+    def __init__(self, batch: Batch, stream: Stream, population: Population) -> None:
         super().__init__(batch)
-        self.stream, self.population, self.strict = stream, population, strict
+        self.stream, self.population = stream, population
         self._purpose, self._draws = "", 0
         self._allocations: list[tuple[Per, Ints]] = []
 
@@ -61,9 +58,8 @@ class DrawScope(Scope):
         self._draws += 1
         stream = self.stream.child((self._purpose, self._draws))
         per = unit_names(call.keyword("per"))
-        for name in per:
-            if name not in self.batch.columns:
-                raise unknown("unit", name, self.batch.units)
+        for name in set(per) - self.batch.columns.keys():
+            raise unknown("unit", name, self.batch.units)
         if per == tuple(self.batch.units)[-1:] and not set(per) & set(self.population.crossed):
             per = ()
         sample = self._from_distribution if call.function in DISTRIBUTIONS else self._from_levels
@@ -103,7 +99,7 @@ class DrawScope(Scope):
                 f"the {name} of {call.function}() varies inside a unit of "
                 f"{':'.join(per)}, which has only one draw"
             )
-        if self.strict:
+        if self.stream.strict:
             check_parameter(call.function, name, values)
         return values
 

@@ -12,12 +12,13 @@ from simstudy.generate.distributions import Shape
 from simstudy.generate.outcome import Outcome, parse_outcome, uses_lag
 from simstudy.generate.plan import Plan, make_plan
 from simstudy.generate.population import Population
-from simstudy.generate.predictors import fixed_sample
-from simstudy.generate.random import Stream, digest
+from simstudy.generate.predictors import fixed_sample, sample_stream
+from simstudy.generate.random import digest
 from simstudy.generate.reader import Reader, named_entries
 from simstudy.generate.scope import DrawScope
-from simstudy.generate.truth import block_factor, parse_truth, residual_factor
+from simstudy.generate.truth import block_root, parse_truth, residual_root
 from simstudy.model.build import Builder
+from simstudy.model.data import label
 from simstudy.model.expression import Expression, calls_in, names_in
 from simstudy.model.inputs import Response
 from simstudy.model.keys import mapping, read
@@ -47,7 +48,7 @@ class DataSpec:
     # Every parameter's true value, by its name in results.
     truth: dict[str, float]
     # The root of the covariance of each of the plan's blocks.
-    factors: tuple[Floats, ...]
+    roots: tuple[Floats, ...]
     errors: Shape
     effects: tuple[tuple[tuple[str, ...], Shape], ...]
     # A column and when it is missing; a unit and when it leaves.
@@ -101,12 +102,12 @@ def parse_data(
 ) -> DataSpec:
     """Check all but what only a drawn outcome shows, which `draw.checked_sample` does."""
     keys = mapping(keys, KEYS)
-    units = read(keys, "units", lambda value: named_entries(value, MAX_UNITS, "units"))
+    units = named_entries(keys, "units", MAX_UNITS)
     if not units:
         raise InputError("`units` is missing: say how many there are, as in {id: 50, occasion: 4}")
-    model = _model(keys, list(units))
+    model = parse_process(keys, subject=tuple(units)[-2:-1], time=list(units)[-1])
     stated = read(keys, "truth", mapping) or {}
-    outcome, labels = parse_outcome(model, stated)
+    outcome = parse_outcome(model, stated)
     model = replace(model, levels=())
     reader = Reader(factors, outcome.name)
     population = reader.population(keys, units)
@@ -116,12 +117,12 @@ def parse_data(
         )
     if uses_lag(population, model, outcome.name):
         population = replace(population, lagged=(outcome.name, outcome.levels))
-    plan = _plan(_without_sizes(population, model), model, labels)
+    plan = _plan(_without_sizes(population, model), model, tuple(map(label, outcome.levels)))
     with located("truth"):
         truth = parse_truth(stated, plan.parameters, factors, spare_truths)
-        roots = tuple(block_factor(block, truth) for block in plan.blocks)
+        roots = tuple(block_root(block, truth) for block in plan.blocks)
         if model.residual:
-            residual_factor(model.residual.structure, plan, truth, plan.n_occasions)
+            residual_root(model.residual.structure, plan, truth, plan.n_occasions)
     errors = read(keys, "errors", reader.shape) or Shape()
     if errors != Shape() and model.family != "gaussian":
         raise InputError(f"`errors` needs the gaussian family, not {model.family}")
@@ -137,13 +138,6 @@ def parse_data(
         read(keys, "missing", reader.missing) or (),
         read(keys, "dropout", reader.dropout),
     )
-
-
-def _model(keys: Mapping[str, Any], units: list[str]) -> ModelSpec:
-    model = parse_process(keys, subject=tuple(units[-2:-1]))
-    if model.residual and model.residual.time is None:
-        model = replace(model, residual=replace(model.residual, time=units[-1]))
-    return model
 
 
 def _without_sizes(population: Population, model: ModelSpec) -> Population:
@@ -166,7 +160,7 @@ def _without_sizes(population: Population, model: ModelSpec) -> Population:
 @lru_cache(maxsize=4096)
 def _plan(population: Population, model: ModelSpec, categories: tuple[str, ...]) -> Plan:
     sample = fixed_sample(population)
-    scope = DrawScope(sample, Stream.of(0, "", range(len(sample))), population, strict=True)
+    scope = DrawScope(sample, sample_stream(population, len(sample)), population)
     variables = Variables(model, sample, scope)
     design = Builder(variables).design(Response(np.zeros(sample.n_rows), categories))
     variables.raise_faults()

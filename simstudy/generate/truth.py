@@ -60,7 +60,7 @@ def parse_truth(
     return {name: values.get(name, 0.0) for name in kinds}
 
 
-def block_factor(block: Block, truth: Mapping[str, float]) -> Floats:
+def block_root(block: Block, truth: Mapping[str, float]) -> Floats:
     """The lower triangular root of a block's covariance."""
     names = [name for term in block.terms for name in term.parameters]
     names += [name for name, *_ in block.links]
@@ -77,24 +77,24 @@ def _block_root(block: Block, stated: tuple[tuple[str, float], ...]) -> Floats:
         correlation[np.ix_(places, places)] = within
     for name, first, second in block.links:
         correlation[first, second] = correlation[second, first] = truth[name]
-    return _checked(sd[:, None] * _root(correlation), list(truth), truth)
+    return _checked(sd[:, None] * _cholesky(correlation), list(truth), truth)
 
 
-def residual_factor(structure: str, plan: Plan, truth: Mapping[str, float], size: int) -> Floats:
+def residual_root(structure: str, plan: Plan, truth: Mapping[str, float], size: int) -> Floats:
     """The root of the residual covariance. Its leading blocks do not depend on `size`."""
     if size > MAX_DRAWN_OCCASIONS:
         raise InputError(f"{size:,} occasions are over the limit of {MAX_DRAWN_OCCASIONS:,}")
     # Under a `scale` the structure has no variance of its own.
     values = tuple(truth.get(name, 1.0) for name in plan.residual)
-    factor = _residual_root(structure, values, size)
-    _checked(factor[: plan.n_occasions, : plan.n_occasions], plan.residual, truth)
-    return factor
+    root = _residual_root(structure, values, size)
+    _checked(root[: plan.n_occasions, : plan.n_occasions], plan.residual, truth)
+    return root
 
 
 @lru_cache(maxsize=8)
 def _residual_root(structure: str, values: tuple[float, ...], size: int) -> Floats:
     sd, correlation = _split(structure, values, size)
-    return sd[:, None] * _root(correlation)
+    return sd[:, None] * _cholesky(correlation)
 
 
 def _split(name: str, values: tuple[float, ...], size: int) -> tuple[Floats, Floats]:
@@ -105,23 +105,23 @@ def _split(name: str, values: tuple[float, ...], size: int) -> tuple[Floats, Flo
         return sd, structure.correlations(stated, size)
 
 
-def _root(correlation: Floats) -> Floats:
+def _cholesky(correlation: Floats) -> Floats:
     """Cholesky's factor, which may be singular; NaN from the row at which there is none."""
-    rest, factor = correlation.copy(), np.zeros_like(correlation)
+    rest, root = correlation.copy(), np.zeros_like(correlation)
     for j in range(len(rest)):
         if rest[j, j] > 1e-12:
-            column = factor[j:, j] = rest[j:, j] / np.sqrt(rest[j, j])
+            column = root[j:, j] = rest[j:, j] / np.sqrt(rest[j, j])
             rest[j:, j:] -= np.outer(column, column)
         else:
-            factor[j:, j] = np.where(np.abs(rest[j:, j]) < 1e-6, 0.0, np.nan)
-    return factor
+            root[j:, j] = np.where(np.abs(rest[j:, j]) < 1e-6, 0.0, np.nan)
+    return root
 
 
-def _checked(factor: Floats, names: Sequence[str], truth: Mapping[str, float]) -> Floats:
-    if not np.isfinite(factor).all():
+def _checked(root: Floats, names: Sequence[str], truth: Mapping[str, float]) -> Floats:
+    if not np.isfinite(root).all():
         names = [name for name in names if not name.startswith("var(")]
         stated = ", ".join(f"{name} = {truth[name]:g}" for name in names[:10])
         raise InputError(
             f"no covariance matrix has {stated}: it would not be positive semi-definite"
         )
-    return factor
+    return root

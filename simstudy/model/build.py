@@ -158,7 +158,7 @@ class Selection:
         # From the fewest units to the most.
         self.groups = list(self.spec.groups)
         if len(self.groups) > 1:
-            sample = variables.pattern.batch
+            sample = variables.sample.batch
             self.groups.sort(key=lambda group: group_rows(sample, group).counts.sum())
         self.rows, self.bounds = self._order(variables, times), self.batch.bounds
         self.impossible = variables.impossible_sets()

@@ -6,7 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeGuard
 
@@ -110,6 +110,11 @@ def is_call(expression: Expression | None, *functions: str) -> TypeGuard[Call]:
     return isinstance(expression, Call) and expression.function in functions
 
 
+def items_of(expression: Expression) -> tuple[Expression, ...]:
+    """Those of a list, or else the one."""
+    return expression.arguments if is_call(expression, "list") else (expression,)
+
+
 def plain_column(expression: Expression) -> str | None:
     """The column that `x` or `factor(x)` names."""
     match expression:
@@ -203,7 +208,5 @@ class _Reader:
                 }
                 if len(named) < len(keywords):
                     raise self._refusal("repeats an argument")
-                return Call(
-                    function, call(function, *arguments).arguments, tuple(sorted(named.items()))
-                )
+                return replace(call(function, *arguments), keywords=tuple(sorted(named.items())))
         raise self._refusal("is not allowed")

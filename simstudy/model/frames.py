@@ -8,12 +8,10 @@ import pandas as pd
 
 from simstudy.errors import InputError, unknown
 from simstudy.model.data import Batch, Categorical, Column, label
-from simstudy.model.expression import Name, calls_in, composed, names_in, plain_column
+from simstudy.model.expression import Name, composed
 from simstudy.model.families import FAMILIES
-from simstudy.model.functions import unit_names
-from simstudy.model.misreads import NUMBER, refuse_doubtful_order, refuse_misread, refuse_stray_word
+from simstudy.model.misreads import NUMBER, refuse_misreads
 from simstudy.model.spec import ModelSpec
-from simstudy.model.structures import STRUCTURES
 
 
 def to_batch(frames: pd.DataFrame | Sequence[pd.DataFrame], *models: ModelSpec) -> Batch:
@@ -26,28 +24,18 @@ def to_batch(frames: pd.DataFrame | Sequence[pd.DataFrame], *models: ModelSpec) 
     frame = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
     present = [composed(str(name)) for name in frame.columns]
     wanted = [name for model in models for name in (*model.columns, *dict(model.levels))]
-    outcomes = {
-        model.formula.outcome.expression: model for model in models if model.formula.outcome
-    }
-    plain = {name for model in models for name in _plain_columns(model)}
-    groups = {name for model in models for group in model.groups for name in group}
+    labelled = [model.formula.outcome for model in models if FAMILIES[model.family].has_levels]
+    events = {outcome.expression for outcome in labelled if outcome}
     columns = {}
     for name in dict.fromkeys(wanted or present):
         if name not in present:
             raise unknown("column", name, present)
         if present.count(name) > 1:
             raise InputError(f"the data have {present.count(name)} columns called '{name}'")
-        series, model = frame.iloc[:, present.index(name)], outcomes.get(Name(name))
-        column = columns[name] = _column(series, bool(model and FAMILIES[model.family].has_levels))
-        if isinstance(column, Categorical) and series.dtype != "category":
-            if name in plain:
-                refuse_misread(name, column, frame.index)
-            elif name in groups and not any(name in dict(model.levels) for model in models):
-                refuse_stray_word(name, column, frame.index, identifiers=True)
-    for name, fewest in (pair for model in models for pair in _ordered_columns(model)):
-        if isinstance(column := columns[name], Categorical):
-            is_text = frame.iloc[:, present.index(name)].dtype != "category"
-            refuse_doubtful_order(name, column.levels, is_text and len(column.levels) >= fewest)
+        series = frame.iloc[:, present.index(name)]
+        column = columns[name] = _column(series, Name(name) in events)
+        if isinstance(column, Categorical):
+            refuse_misreads(name, column, frame.index, models, is_text=series.dtype != "category")
     bounds = np.cumsum([0, *map(len, frames)])
     return Batch(bounds, columns, row_names=frame.index if len(frames) == 1 else None)
 
@@ -69,30 +57,6 @@ def to_frame(batch: Batch, index: int = 0, models: Iterable[ModelSpec] = ()) -> 
         else:
             columns[name] = column[rows].astype(np.int64) if name in batch.units else column[rows]
     return pd.DataFrame(columns)
-
-
-def _plain_columns(model: ModelSpec) -> set[str]:
-    """The columns that a model reads without saying that they are categories."""
-    sources = [v.expression for v in model.variables if not v.calls("factor")]
-    names = {name for source in sources for name in names_in(source, units=False)}
-    names |= {model.weights or "", (model.residual and model.residual.time) or ""}
-    return names - dict(model.levels).keys()
-
-
-def _ordered_columns(model: ModelSpec) -> list[tuple[str, int]]:
-    """The columns whose order matters but is not stated, and from how many levels it does."""
-    assert model.formula.outcome
-    ordered = [model.formula.outcome] if FAMILIES[model.family].has_thresholds else []
-    for bar in model.formula.random:
-        if bar.is_structured and STRUCTURES[bar.structure].ordered:
-            ordered += bar.effects.variables
-    found = [(plain_column(variable.expression), 3) for variable in ordered]
-    if model.residual and STRUCTURES[model.residual.structure].ordered:
-        found.append((model.residual.time, 3))
-    for variable in model.variables:
-        for lag in calls_in(variable.expression, "lag"):
-            found += [(name, 2) for name in unit_names(lag.keyword("by")) if name in model.columns]
-    return [(name, fewest) for name, fewest in found if name and name not in dict(model.levels)]
 
 
 def _column(series: pd.Series, is_event: bool) -> Column:

@@ -10,7 +10,7 @@ import numpy as np
 
 from simstudy.errors import InputError, unknown
 from simstudy.model.data import label
-from simstudy.model.expression import Call, Expression, Name, is_call
+from simstudy.model.expression import Call, Expression, Name, items_of
 from simstudy.numeric.arrays import Floats, Ints
 
 MAX_DEGREE = 20
@@ -98,10 +98,10 @@ def check_arguments(call: Call, counts: tuple[int, ...], keywords: tuple[str, ..
 
 def unit_names(per: Expression | None) -> tuple[str, ...]:
     """The columns that `per=id` or `per=[school, class]` names."""
-    items = per.arguments if is_call(per, "list") else [per]
-    if per is not None and not all(isinstance(item, Name | str) for item in items):
+    items = () if per is None else items_of(per)
+    if not all(isinstance(item, Name | str) for item in items):
         raise InputError("`per=` and `by=` take a name, or a list of names")
-    return () if per is None else tuple(getattr(item, "name", str(item)) for item in items)
+    return tuple(getattr(item, "name", str(item)) for item in items)
 
 
 @dataclass(frozen=True)

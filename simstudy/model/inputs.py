@@ -78,7 +78,7 @@ def _binary(variables: Variables, expression: Expression, name: str) -> Response
     if isinstance(values, Categorical):
         return _binary_labels(variables, values, name)
     numbers = variables.numbers(expression, name)
-    sample = variables.pattern.scope
+    sample = variables.sample
     low = sample.batch.remember(
         ("lowest", expression), names_in(expression), lambda: _lowest(sample.numbers(expression))
     )

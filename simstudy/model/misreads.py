@@ -3,11 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.model.data import Categorical
+from simstudy.model.expression import calls_in, names_in, plain_column
+from simstudy.model.families import FAMILIES
+from simstudy.model.functions import unit_names
+from simstudy.model.spec import ModelSpec
+from simstudy.model.structures import STRUCTURES
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # Also with a decimal comma, marks of thousands, a currency, a percent sign or a last minus.
@@ -19,8 +25,50 @@ _DATE = re.compile(
 FEW_LEVELS = 20
 
 
-def refuse_misread(name: str, column: Categorical, rows: Sequence[object]) -> None:
-    refuse_stray_word(name, column, rows)
+def refuse_misreads(
+    name: str,
+    column: Categorical,
+    rows: Sequence[object],
+    models: Sequence[ModelSpec],
+    is_text: bool,
+) -> None:
+    """Check a column for what the models use it as. A pandas category does not count as text."""
+    if is_text and any(name in _plain_columns(model) for model in models):
+        _refuse_stray_word(name, column, rows)
+        _refuse_false_labels(name, column, rows)
+    is_group = any(name in group for model in models for group in model.groups)
+    if is_text and is_group and not any(name in dict(model.levels) for model in models):
+        _refuse_stray_word(name, column, rows, identifiers=True)
+    for ordered, fewest in chain.from_iterable(map(_ordered_columns, models)):
+        if ordered == name:
+            _refuse_doubtful_order(name, column.levels, is_text and len(column.levels) >= fewest)
+
+
+def _plain_columns(model: ModelSpec) -> set[str]:
+    """The columns that a model reads without saying that they are categories."""
+    sources = [v.expression for v in model.variables if not v.calls("factor")]
+    names = {name for source in sources for name in names_in(source, units=False)}
+    names |= {model.weights or "", (model.residual and model.residual.time) or ""}
+    return names - dict(model.levels).keys()
+
+
+def _ordered_columns(model: ModelSpec) -> list[tuple[str, int]]:
+    """The columns whose order matters but is not stated, and from how many levels it does."""
+    assert model.formula.outcome
+    ordered = [model.formula.outcome] if FAMILIES[model.family].has_thresholds else []
+    for bar in model.formula.random:
+        if bar.is_structured and STRUCTURES[bar.structure].ordered:
+            ordered += bar.effects.variables
+    found = [(plain_column(variable.expression), 3) for variable in ordered]
+    if model.residual and STRUCTURES[model.residual.structure].ordered:
+        found.append((model.residual.time, 3))
+    for variable in model.variables:
+        for lag in calls_in(variable.expression, "lag"):
+            found += [(name, 2) for name in unit_names(lag.keyword("by"))]
+    return [(name, fewest) for name, fewest in found if name and name not in dict(model.levels)]
+
+
+def _refuse_false_labels(name: str, column: Categorical, rows: Sequence[object]) -> None:
     levels, mend = column.levels, f"or write factor({name}) if they are categories"
     if levels and all(map(_NUMBER_LIKE.fullmatch, levels)):
         odd = [code for code, level in enumerate(levels) if not NUMBER.fullmatch(level)]
@@ -41,7 +89,7 @@ def refuse_misread(name: str, column: Categorical, rows: Sequence[object]) -> No
             )
 
 
-def refuse_stray_word(
+def _refuse_stray_word(
     name: str, column: Categorical, rows: Sequence[object], *, identifiers: bool = False
 ) -> None:
     """Identifiers may mix numbers with codes such as `103a`."""
@@ -60,7 +108,7 @@ def refuse_stray_word(
         )
 
 
-def refuse_doubtful_order(name: str, levels: tuple[str, ...], must_show: bool) -> None:
+def _refuse_doubtful_order(name: str, levels: tuple[str, ...], must_show: bool) -> None:
     """Text sorts by its bytes, which puts `week10` before `week2`, and `post` before `pre`.
 
     If `must_show`, the labels must show their order, as `r1`, `r2` or `a`, `b` do.

@@ -34,8 +34,10 @@ MAX_NODES = 201
 MIN_SCALE_NODES = 5
 
 
-def parse_process(keys: Mapping[str, Any], subject: tuple[str, ...] = ()) -> ModelSpec:
-    """The part of a model that drawing shares. `subject` is the residual's default one."""
+def parse_process(
+    keys: Mapping[str, Any], subject: tuple[str, ...] = (), time: str | None = None
+) -> ModelSpec:
+    """The part of a model that drawing shares, with defaults for its residual's columns."""
     formula = read(keys, "formula", parse_formula)
     if formula is None or formula.outcome is None:
         raise refusal("formula", "expected a formula with an outcome, such as 'y ~ x + (1 | id)'")
@@ -50,7 +52,8 @@ def parse_process(keys: Mapping[str, Any], subject: tuple[str, ...] = ()) -> Mod
         levels=read(keys, "levels", lambda value: _levels(value, formula)) or (),
     )
     subject = spec.groups[0] if len(spec.groups) == 1 and not subject else subject
-    spec = replace(spec, residual=read(keys, "residual", lambda value: _residual(value, subject)))
+    residual = read(keys, "residual", lambda value: _residual(value, subject, time))
+    spec = replace(spec, residual=residual)
     _check_family(spec)
     _check_names(spec)
     _check_variances(spec)
@@ -73,14 +76,14 @@ def _variance_formula(text: object) -> Formula | None:
     return formula if formula.fixed.terms else None
 
 
-def _residual(value: object, subject: tuple[str, ...]) -> Residual:
+def _residual(value: object, subject: tuple[str, ...], time: str | None) -> Residual:
     keys = {"structure": value} if isinstance(value, str) else value
     keys = mapping(keys, ("structure", "time", "subject"))
     structure = read(keys, "structure", one_of("structure", RESIDUAL_STRUCTURES))
     subject = read(keys, "subject", column_names) or subject
     if structure is None or not subject:
         raise InputError("expected {structure: ar1, time: COLUMN, subject: COLUMN}")
-    return Residual(structure, read(keys, "time", column_name), subject)
+    return Residual(structure, read(keys, "time", column_name) or time, subject)
 
 
 def _levels(value: object, formula: Formula) -> Levels:
@@ -147,7 +150,8 @@ def parse_model(keys: Mapping[str, Any]) -> ModelSpec:
     """A model to fit. A key that is None takes its default."""
     keys = mapping(keys, KEYS)
     spec = parse_process(keys)
-    _check_location_scale(spec)
+    if spec.is_location_scale:
+        _check_location_scale(spec)
     nagq = read(keys, "nagq", whole_number(1, MAX_NODES))
     if nagq and spec.family != "gaussian":
         keys.setdefault("method", "agq" if nagq > 1 else "laplace")
@@ -182,8 +186,6 @@ def _priors(value: object) -> tuple[tuple[str, str], ...]:
 
 
 def _check_location_scale(spec: ModelSpec) -> None:
-    if not spec.is_location_scale:
-        return
     key = "scale" if spec.scale_random else "between"
     if len(spec.groups) > 1:
         groups = " and ".join(":".join(group) for group in spec.groups)

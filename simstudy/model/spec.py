@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from simstudy.model.data import Levels
 from simstudy.model.expression import names_in
 from simstudy.model.formula import Bar, Formula, Variable
 
 
-@dataclass(frozen=True)
-class Residual:
+class Residual(NamedTuple):
     """Without a `time`, a row's occasion is its position among its subject's rows."""
 
     structure: str
@@ -101,17 +100,10 @@ class ModelSpec:
 
     def content(self) -> dict[str, Any]:
         """All that decides a fit, as plain data."""
-        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        formulas = {key: formula.content() for key, formula in self.formulas.items()}
+        return {key: getattr(self, key) for key in KEYS} | formulas
 
 
 KEYS = tuple(field.name for field in fields(ModelSpec))
 # The keys that describe the data rather than how they are fitted.
 PROCESS_KEYS = KEYS[: KEYS.index("method")]
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, Formula):
-        return value.content()
-    if isinstance(value, Residual):
-        return _plain((value.structure, value.time, value.subject))
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value

@@ -8,7 +8,7 @@ import numpy as np
 from simstudy.errors import InputError
 from simstudy.model.data import Batch, Categorical, Column, as_categorical
 from simstudy.model.evaluate import Scope
-from simstudy.model.expression import Call, Expression, Name, is_call, names_in
+from simstudy.model.expression import Call, Expression, Name, is_call, names_in, plain_column
 from simstudy.model.functions import Polynomial, check_arguments, poly_arguments, polynomial
 from simstudy.model.grouping import unit_key, unit_sums
 from simstudy.model.spec import ModelSpec
@@ -27,7 +27,7 @@ class Variables:
     def __init__(self, spec: ModelSpec, batch: Batch, scope: Scope | None = None) -> None:
         self.batch = batch
         self.spec = spec
-        subjects = [spec.residual.subject] if spec.residual else list(spec.groups) or [()]
+        subjects = [spec.residual.subject] if spec.residual else spec.groups or [()]
         subject = subjects[0] if len(subjects) == 1 else None
         self.scope = scope or Scope(batch, subject, spec.levels)
         self.incomplete: Bools | None = None
@@ -35,9 +35,11 @@ class Variables:
         self._values: dict[Expression, Values] = {}
 
     @property
-    def pattern(self) -> "Variables":
-        """The same model's variables in the data that settle its levels."""
-        return Variables(self.spec, self.batch.pattern()) if self.batch.pattern else self
+    def sample(self) -> Scope:
+        """Evaluates in the data that settle the model's levels."""
+        return (
+            Variables(self.spec, self.batch.pattern()).scope if self.batch.pattern else self.scope
+        )
 
     def get(self, expression: Expression, name: str) -> Values:
         if expression not in self._values:
@@ -88,10 +90,9 @@ class Variables:
         faults = [(np.flatnonzero(rows & complete), fault) for rows, fault in self.faults]
         return [(places, fault) for places, fault in faults if len(places)]
 
-    def stated_levels(self, expression: Expression) -> tuple[str, ...] | None:
-        if is_call(expression, "factor"):
-            expression = expression if expression.keywords else expression.arguments[0]
-        return dict(self.spec.levels).get(expression.name) if isinstance(expression, Name) else None
+    def _stated_levels(self, expression: Expression) -> tuple[str, ...] | None:
+        has_reference = isinstance(expression, Call) and expression.keywords
+        return None if has_reference else dict(self.spec.levels).get(plain_column(expression) or "")
 
     def _checked(self, expression: Expression, name: str) -> Values:
         if is_call(expression, "poly"):
@@ -104,7 +105,7 @@ class Variables:
             check_arguments(expression, (1,), ())
             return self.numbers(expression.arguments[0], name)
         column = self.scope.column(expression)
-        if isinstance(column, Categorical) or self.stated_levels(expression):
+        if isinstance(column, Categorical) or self._stated_levels(expression):
             return self._with_fixed_levels(expression, as_categorical(column), name)
         if isinstance(expression, Name) and expression.name in self.batch.finite:
             return column
@@ -116,9 +117,9 @@ class Variables:
 
     def _with_fixed_levels(self, source: Expression, column: Categorical, name: str) -> Categorical:
         self.leave_out(column.codes < 0)
-        levels = self.stated_levels(source)
+        levels = self._stated_levels(source)
         if levels is None and self.batch.is_drawn:
-            sample = self.pattern.scope
+            sample = self.sample
             levels = sample.batch.remember(
                 ("levels", source),
                 names_in(source),

@@ -1,6 +1,5 @@
 """A fit of pilot data becomes a condition: estimates as truths, and the design as factors."""
 
-import dataclasses
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -148,7 +147,7 @@ def _model_keys(spec: ModelSpec) -> dict[str, Any]:
     keys["priors"] = dict(spec.priors) or None
     keys["cluster"] = spec.cluster and ":".join(spec.cluster)
     if spec.residual:
-        residual = dataclasses.asdict(spec.residual) | {"subject": ":".join(spec.residual.subject)}
+        residual = spec.residual._asdict() | {"subject": ":".join(spec.residual.subject)}
         keys["residual"] = {key: value for key, value in residual.items() if value}
     for key in reversed(KEYS):
         if _gives(spec, keys | {key: None}):

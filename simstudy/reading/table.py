@@ -1,8 +1,7 @@
-"""One function for every format."""
+"""Reads a table from a file of any format."""
 
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -48,27 +47,20 @@ def read_table(
             raise unknown("decimal mark", decimal, [".", ","])
         if sheet is not None and suffix not in SPREADSHEETS:
             raise InputError("only a spreadsheet has sheets")
-        if suffix in PARQUET or suffix in STATISTICAL:
-            with _unreadable():
+        try:
+            if suffix in PARQUET or suffix in STATISTICAL:
                 frame = _select(_read_typed(path, value_labels), wanted)
-            frame = pd.concat([_tidied(column) for _, column in frame.items()], axis=1)
-        else:
-            with _unreadable():
+                frame = pd.concat([_tidied(column) for _, column in frame.items()], axis=1)
+            else:
                 grid = _read_grid(path, wanted, sheet, decimal or ".")
-            frame = type_columns(_select(grid.cells, wanted), grid, decimal, identifiers)
+                frame = type_columns(_select(grid.cells, wanted), grid, decimal, identifiers)
+        except InputError:
+            raise
+        except Exception as error:  # Each library has its own kinds for a damaged file.
+            raise InputError(f"it cannot be read: {str(error).strip()}") from error
         if frame.empty:
             raise InputError("it has no rows of data")
         return frame
-
-
-@contextmanager
-def _unreadable() -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # Each library has its own kinds for a damaged file.
-        raise InputError(f"it cannot be read: {str(error).strip()}") from error
 
 
 def _tidied(column: pd.Series) -> pd.Series:
@@ -94,10 +86,8 @@ def _read_typed(path: Path, value_labels: bool) -> pd.DataFrame:
         frame, about = getattr(pyreadstat, STATISTICAL[path.suffix.lower()])(str(path))
         for name, labels in about.variable_value_labels.items() if value_labels else ():
             if frame[name].dropna().isin(labels).all():
-                order = dict.fromkeys(
-                    labels[code] for code in sorted(frame[name].dropna().unique())
-                )
-                frame[name] = pd.Categorical(frame[name].map(labels), list(order))
+                order = frame[name].dropna().sort_values().map(labels).unique()
+                frame[name] = pd.Categorical(frame[name].map(labels), order)
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
@@ -112,9 +102,7 @@ def _select(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
         if len(found) > 1:
             raise InputError(f"{len(found)} columns are called '{name}'")
         places += found
-    return (
-        frame.iloc[:, places].set_axis(wanted, axis=1) if wanted else frame.set_axis(names, axis=1)
-    )
+    return (frame.iloc[:, places] if wanted else frame).set_axis(wanted or names, axis=1)
 
 
 def _folded(name: str) -> str:

@@ -97,7 +97,7 @@ def test_correlations_default_to_zero_and_may_be_perfect():
         "cor(Intercept,x|id)": 0,
     }  # fmt: skip
     keys["truth"]["cor(x, Intercept | id)"] = -1
-    assert generating(keys, {"n": 40}).factors[0].tolist() == [[1, 0], [-2, 0]]
+    assert generating(keys, {"n": 40}).roots[0].tolist() == [[1, 0], [-2, 0]]
 
 
 def test_a_factor_may_hold_an_expression():
