@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from itertools import groupby
 from pathlib import Path
 
 from simstudy.cli.line import CommandLine
@@ -16,19 +17,18 @@ def list_all(line: CommandLine) -> None:
     line.parse()
     from simstudy.study.condition.yaml_text import read_file
 
-    conditions, folder = files.options("condition"), None
+    conditions = files.options("condition")
     width = max(map(len, conditions))
-    for name, path in conditions.items():
-        if path.parent != folder:
-            built_in = path.parent.resolve() == files.BUILT_IN["condition"]
-            print("\n" * bool(folder) + ("Built in:" if built_in else f"In {path.parent}:"))
-            folder = path.parent
-        try:
-            description = str(read_file(path).get("description") or "")
-        except InputError as error:
-            description = f"(cannot be read: {error.message})"
-        print(f"  {name:<{width}}  {' '.join(description.split())}".rstrip())
-    print(f"\nClusters: {', '.join(files.options('cluster'))}")
+    for folder, names in groupby(conditions, key=lambda name: conditions[name].parent):
+        print("Built in:" if folder.resolve() == files.BUILT_IN["condition"] else f"In {folder}:")
+        for name in names:
+            try:
+                description = str(read_file(conditions[name]).get("description") or "")
+            except InputError as error:
+                description = f"(cannot be read: {error.message})"
+            print(f"  {name:<{width}}  {' '.join(description.split())}".rstrip())
+        print()
+    print(f"Clusters: {', '.join(files.options('cluster'))}")
 
 
 def new(line: CommandLine) -> None:

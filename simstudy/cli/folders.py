@@ -16,7 +16,7 @@ def status(line: CommandLine) -> None:
     """Show how far the results in a folder have come. It may be used while a run is going."""
     line.add_argument("folder", metavar="DIR", help="the output of a run")
     args = line.parse()
-    from simstudy.results.outputs import describe
+    from simstudy.results.status import describe
     from simstudy.store.reader import open_store
 
     print(describe(open_store(args.folder)))

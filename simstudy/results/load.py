@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 
 from simstudy.errors import SimstudyError
 from simstudy.infer.outcome import MEASURES, cut
-from simstudy.results.outputs import describe, replications_done, saved_headline
+from simstudy.results.outputs import saved_headline
+from simstudy.results.status import describe, replications_done
 from simstudy.store.columns import Rows, to_table
 from simstudy.store.files import row_groups
 from simstudy.store.layout import PAGE, SUMMARY

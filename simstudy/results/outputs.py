@@ -1,18 +1,17 @@
-"""A folder's summary, tables and page: writing them, and saying how far the results have come."""
+"""A folder's summary, tables and page: writing them, and knowing whether they are up to date."""
 
 import hashlib
 import json
 import sys
 
-from simstudy.report.words import counted
 from simstudy.results import precision
 from simstudy.store.atomic import write_atomically
-from simstudy.store.layout import ESTIMATES, PAGE, SET_ASIDE, STAMP, SUMMARY, TABLES
+from simstudy.store.layout import ESTIMATES, PAGE, STAMP, SUMMARY, TABLES
 from simstudy.store.reader import Store
 from simstudy.store.tidy import tidy
 from simstudy.study.own.registry import measures
 from simstudy.summarize import limits
-from simstudy.version import NUMERICS, __version__
+from simstudy.version import __version__
 
 
 def write_report(store: Store) -> Store:
@@ -57,34 +56,3 @@ def _fingerprint(store: Store) -> str:
         [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in outputs],
     ]
     return hashlib.sha256(store.manifest.text + json.dumps(parts).encode()).hexdigest()
-
-
-def replications_done(store: Store) -> list[int]:
-    """For each cell: those of its model or test that has the fewest."""
-    return [min(counts.values()) for counts in store.done()]
-
-
-def describe(store: Store) -> str:
-    """The text of `simstudy status`."""
-    record, counts, done = store.record, store.manifest.counts, replications_done(store)
-    finished = sum(have == wanted for have, wanted in zip(done, counts, strict=True))
-    at_most = "at most " if record["precision"] and done != counts else ""
-    lines = [
-        f"{record['name']}: {'complete' if done == counts else 'partial'}",
-        f"  replications  {sum(done):,} of {at_most}{sum(counts):,} "
-        f"({100 * sum(done) // sum(counts)}%)",
-        f"  cells         {finished:,} of {len(counts):,} finished",
-    ]
-    if aside := len(store.catalog.listed(SET_ASIDE)):
-        lines.append(f"  set aside     {counted(aside, 'file')} in {store.folder / SET_ASIDE}")
-    lines += [f"  damaged       {path}" for path in store.catalog.damaged]
-    stale = "not up to date; `simstudy report` writes it"
-    lines.append(f"  report        {store.folder / PAGE if saved_headline(store) else stale}")
-    if record["numerics"] != NUMERICS:
-        lines.append(
-            f"These results have numerics {record['numerics']}, and this simstudy has {NUMERICS}: "
-            "`simstudy run` would set them aside and compute every replication anew."
-        )
-    elif done != counts:
-        lines.append("If no run is going, the same `simstudy run` command resumes it.")
-    return "\n".join(lines)
