@@ -28,31 +28,49 @@ def write_report(store: Store) -> Store:
 def finish(store: Store, *, again: bool = False) -> str:
     """Write the outputs unless they are up to date, and return the closing text."""
     # Users' own measures may have been edited since.
-    headline = None if again or measures() else saved_headline(store)
-    if headline is None:
-        from simstudy.report.write import write_outputs
-
-        headline = write_outputs(store).headline()
-        write_atomically(store.folder / STAMP, json.dumps({_fingerprint(store): headline}).encode())
+    headline = (None if again or measures() else saved_headline(store)) or _write(store)
     return f"{headline}\n\nTables: {store.folder / TABLES}\nReport: {store.folder / PAGE}"
 
 
 def saved_headline(store: Store) -> str | None:
     """None unless the outputs on disk were made from just these results."""
     try:
-        return json.loads((store.folder / STAMP).read_bytes()).get(_fingerprint(store))
-    except (OSError, ValueError):
+        return _stamp(store).get(_fingerprint(store, _sources(store)))
+    except OSError:
         return None
 
 
-def _fingerprint(store: Store) -> str:
-    folder = store.folder
-    outputs = [folder / SUMMARY, folder / PAGE, *sorted((folder / TABLES).glob("[!.]*"))]
-    parts = [
+def _write(store: Store) -> str:
+    """Meanwhile, other processes may add results that the outputs lack, or write their own."""
+    from simstudy.report.write import write_outputs
+
+    sources, earlier = _sources(store), _stamp(store)
+    headline = write_outputs(store).headline()
+    if _stamp(store) == earlier:
+        stamp = {_fingerprint(store, sources): headline}
+        write_atomically(store.folder / STAMP, json.dumps(stamp).encode())
+    return headline
+
+
+def _stamp(store: Store) -> dict[str, str]:
+    try:
+        return json.loads((store.folder / STAMP).read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _sources(store: Store) -> list[object]:
+    return [
         __version__,
         sorted(name for name, file in store.catalog.files.items() if file.place == ESTIMATES),
         store.done(),
-        sorted(path.name for path in (folder / limits.FOLDER).glob("[!.]*")),
-        [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in outputs],
+        sorted(path.name for path in (store.folder / limits.FOLDER).glob("[!.]*")),
     ]
-    return hashlib.sha256(store.manifest.text + json.dumps(parts).encode()).hexdigest()
+
+
+def _fingerprint(store: Store, sources: list[object]) -> str:
+    folder = store.folder
+    paths = [folder / SUMMARY, folder / PAGE, *sorted((folder / TABLES).glob("[!.]*"))]
+    outputs = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+    described = json.dumps([*sources, outputs]).encode()
+    return hashlib.sha256(store.manifest.text + described).hexdigest()

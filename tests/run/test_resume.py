@@ -6,9 +6,12 @@ import pytest
 
 import simstudy
 from simstudy.cli.main import main
+from simstudy.report import write
+from simstudy.results.outputs import finish
 from simstudy.run import engine, output
 from simstudy.run.cluster import Cluster
 from simstudy.run.progress import Progress
+from simstudy.store.reader import open_store
 from simstudy.study.load import load_study
 from tests.support.runs import CONDITION, assert_same_results, read_directly
 
@@ -130,6 +133,35 @@ def test_shards_in_one_folder_may_overlap(run, fresh, capsys):
     run(cluster={"shard": "2/2"})
     main(["report", str(folder)])
     assert_same_results(folder, fresh)
+
+
+def test_a_report_that_a_shard_overtakes_does_not_pass_as_final(run, fresh, monkeypatch):
+    def overtaken(store):
+        written = write_outputs(store)
+        run(cluster={"shard": "2/2"})
+        # As reading does when it finds that a file has moved.
+        store.catalog.refresh()
+        return written
+
+    folder, write_outputs = run(cluster={"shard": "1/2"}).folder, write.write_outputs
+    with monkeypatch.context() as patch:
+        patch.setattr(write, "write_outputs", overtaken)
+        main(["report", str(folder)])
+    pd.testing.assert_frame_equal(simstudy.load(folder).summary, simstudy.load(fresh).summary)
+    assert_same_results(run().folder, fresh)
+
+
+def test_a_partial_report_written_over_the_final_one_does_not_pass_as_it(run, fresh, monkeypatch):
+    def overwritten(store):
+        monkeypatch.setattr(write, "write_outputs", write_outputs)
+        written = write_outputs(store)
+        finish(partial)
+        return written
+
+    folder = run(cluster={"shard": "1/2"}).folder
+    partial, write_outputs = open_store(folder), write.write_outputs
+    monkeypatch.setattr(write, "write_outputs", overwritten)
+    pd.testing.assert_frame_equal(run().summary, simstudy.load(fresh).summary)
 
 
 @pytest.mark.parametrize(
