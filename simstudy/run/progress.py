@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from datetime import timedelta
 
 from numba.core import event
 
 # Plain lines come this far apart at first, and further as the run grows long.
 LINE_SECONDS, MOST_LINE_SECONDS = 5.0, 300.0
-BAR = "{percentage:3.0f}%|{bar}| {desc}"
+SHORTEST_BAR = 10
 
 
 class Progress:
@@ -23,36 +23,29 @@ class Progress:
         self.done = self.total = 0
         self._seconds_left = 0.0
         self._state = ""
-        self._bar: Any = None
-        self._has_compiled = False
+        self._has_bar = self._has_compiled = False
         self._began = self._last_line = time.monotonic()
 
     def say(self, message: str) -> None:
-        if self._bar is not None:
-            self._bar.write(message, file=sys.stderr)
+        if self._has_bar:
+            _write(f"\r{message:<{len(bar := self._bar())}}\n{bar}")
         elif not self.quiet:
-            print(message, file=sys.stderr, flush=True)
+            _write(f"{message}\n")
 
     @contextmanager
     def counting(self, total: int) -> Iterator[None]:
         self.done, self.total = 0, total
         self._began = self._last_line = time.monotonic()
-        if total and not self.quiet and sys.stderr.isatty():
-            from tqdm import tqdm
-
-            # Left to itself, tqdm shows nothing on a terminal that reports no size.
-            width, height = shutil.get_terminal_size()
-            self._bar = tqdm(
-                total=total, desc=self._text(), bar_format=BAR, ncols=width - 1, nrows=height
-            )
+        self._has_bar = total > 0 and not self.quiet and sys.stderr.isatty()
         try:
+            self._show(now=False)
             yield
         finally:
             self._seconds_left, self._state = 0.0, ""
             self._show(now=self.done > 0)
-            if self._bar is not None:
-                self._bar.close()
-            self._bar, self.total = None, 0
+            if self._has_bar:
+                _write("\n")
+            self._has_bar, self.total = False, 0
 
     def compiling(self, then: Callable[[], None] = lambda: None) -> AbstractContextManager:
         """Inside this, the first kernel that is not in the cache is announced, and calls `then`."""
@@ -78,18 +71,27 @@ class Progress:
     def _show(self, *, now: bool) -> None:
         moment = time.monotonic()
         pause = min(max(LINE_SECONDS, (moment - self._began) / 20), MOST_LINE_SECONDS)
-        if self._bar is not None:
-            self._bar.n = self.done
-            self._bar.set_description_str(self._text())
+        if self._has_bar:
+            _write(f"\r{self._bar()}")
         elif self.total and (now or moment - self._last_line >= pause):
             self._last_line = moment
-            self.say(f"{100 * self.done // self.total:3d}%  {self._text()}")
+            self.say(f"{self._percent()}  {self._text()}")
+
+    def _bar(self) -> str:
+        """A line that fills the terminal. tqdm's would start a thread, which rules out forking."""
+        columns, text = shutil.get_terminal_size().columns - 1, self._text()
+        width = max(SHORTEST_BAR, columns - len(f"100%|| {text}"))
+        block, share = "█" if sys.stderr.encoding == "utf-8" else "#", self.done / self.total
+        return f"{self._percent()}|{block * int(width * share):<{width}}| {text}"[:columns]
+
+    def _percent(self) -> str:
+        return f"{100 * self.done // self.total:3d}%"
 
     def _text(self) -> str:
         parts = [
             f"{self.done:,} of {self.total:,} replications",
-            f"{duration(time.monotonic() - self._began)} elapsed",
-            f"about {duration(self._seconds_left)} left" if self._seconds_left >= 1 else "",
+            f"{_clock(time.monotonic() - self._began)} elapsed",
+            f"about {_clock(self._seconds_left)} left" if self._seconds_left >= 1 else "",
             self._state,
         ]
         return ", ".join(filter(None, parts))
@@ -107,7 +109,10 @@ class _CompileListener(event.Listener):
         pass
 
 
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02d}:{rest:02d}" if hours else f"{minutes}:{rest:02d}"
+def _write(text: str) -> None:
+    print(text, end="", file=sys.stderr, flush=True)
+
+
+def _clock(seconds: float) -> str:
+    """As 0:05, 12:05 or 1:12:05."""
+    return str(timedelta(seconds=round(seconds))).removeprefix("0:").removeprefix("0")

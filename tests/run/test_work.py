@@ -1,5 +1,6 @@
 import io
 import re
+import threading
 from collections import Counter
 from types import FunctionType
 
@@ -71,9 +72,11 @@ def test_progress_is_a_bar_only_on_a_terminal(monkeypatch, terminal):
     stream = io.StringIO()
     stream.isatty = lambda: terminal
     monkeypatch.setattr("sys.stderr", stream)
-    progress = Progress()
+    progress, threads = Progress(), set(threading.enumerate())
     with progress.counting(2000):
         progress.advance(500, 75)
+        # A thread would keep workers from being forked.
+        assert set(threading.enumerate()) <= threads
     assert re.search(r"25%.* 500 of 2,000 replications.*about 1:15 left", stream.getvalue())
     assert ("\r" in stream.getvalue()) == terminal
 
