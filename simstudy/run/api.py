@@ -51,7 +51,7 @@ def run_study(
         return None, _job_scripts(cluster, study.output.absolute())
     shard, shards = cluster.shard or (1, 1)
     with stoppable(progress, how_to_resume):
-        with Engine(cluster, progress, client, shards) as engine:
+        with Engine(cluster, progress, client) as engine:
             output = engine.open(study)
             progress.say(_opening(study))
             if cluster.array:

@@ -28,13 +28,12 @@ WORTH_SPAWNING, WORTH_FORKING, WORTH_SHARING = 2.5, 0.4, 0.1
 
 
 class Engine(ExitStack):
-    """It keeps its pool and its timings from call to call. So many `shards` share the folder."""
+    """It keeps its pool and its timings from call to call."""
 
-    def __init__(
-        self, cluster: Cluster, progress: Progress, client: Any = None, shards: int = 1
-    ) -> None:
+    def __init__(self, cluster: Cluster, progress: Progress, client: Any = None) -> None:
         super().__init__()
-        self.cluster, self.progress, self.client, self.shards = cluster, progress, client, shards
+        self.cluster, self.progress, self.client = cluster, progress, client
+        _, self.shards = cluster.shard or (1, 1)
         self.is_local = cluster.name == "local" and client is None
         self.computed = 0
         self._timings: Timings = {}
@@ -126,10 +125,7 @@ class Engine(ExitStack):
         elif not self._pool:
             from simstudy.run.workers.remote import remote_pool
 
-            folder = round_.output.store.folder
-            self._pool = self.enter_context(
-                remote_pool(self.cluster, folder, self.progress, self.client)
-            )
+            self._pool = self.enter_context(remote_pool(self.cluster, round_.output, self.client))
         self._pool(round_)
 
     def _help(self, round_: Round, helpers: ExitStack) -> None:

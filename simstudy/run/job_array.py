@@ -91,8 +91,10 @@ def _run_job(path: str, index: str) -> None:
         if (submitted := pickle.load(stream)) != VERSION:
             raise SimstudyError(f"this job was submitted by {submitted}, but runs {VERSION}")
         plan: Plan = pickle.load(stream)
-    progress, shards = Progress(), 1 if index == SUMMARY else len(plan.shards)
-    engine = Engine(Cluster(workers=plan.cores), progress, shards=shards)
+    # Outside an array, the index is empty, 0 or "undefined".
+    shards = 1 if index == SUMMARY else len(plan.shards)
+    shard, progress = int(index) if shards > 1 else 1, Progress()
+    engine = Engine(Cluster(workers=plan.cores, shard=(shard, shards)), progress)
     with stoppable(progress, "submit the same command again"), engine:
         output = engine.open(plan.study)
         if index == SUMMARY:
@@ -100,8 +102,7 @@ def _run_job(path: str, index: str) -> None:
                 measure(pickle.loads(function), name=name)
             write_report(output.store)
         else:
-            # Outside an array, the index is empty, 0 or "undefined".
-            engine.complete(output, *plan.shards[int(index) - 1 if shards > 1 else 0])
+            engine.complete(output, *plan.shards[shard - 1])
 
 
 if __name__ == "__main__":

@@ -188,41 +188,33 @@ def _call(
 
 def _describe_job(cluster: Cluster) -> Any:
     job_class = resolve_name(f"dask_jobqueue.{DIALECTS[cluster.name].job_class}")
-    memory = parse_bytes(cluster.memory or f"{GIGABYTES_FOR_EACH_CORE * cluster.cores}GiB")
-    common = {
-        "name": "simstudy",
-        "job_name": "simstudy",
-        "cores": cluster.cores,
-        "processes": cluster.cores,
-        "memory": memory,
-        "log_directory": ".",
-    }
-    return job_class(**common, **_options(cluster, memory))
+    cores = cluster.cores
+    memory = parse_bytes(cluster.memory or f"{GIGABYTES_FOR_EACH_CORE * cores}GiB")
+    common = {"name": "simstudy", "job_name": "simstudy", "log_directory": "."}
+    options = _options(cluster, memory)
+    return job_class(cores=cores, processes=cores, memory=memory, **common, **options)
 
 
 def _options(cluster: Cluster, memory: int) -> dict[str, Any]:
     """What the systems name or spell differently."""
     seconds, minutes = cluster.walltime, math.ceil(cluster.walltime / 60)
-    options: dict[str, Any] = {
-        "queue": cluster.queue,
-        "account" if cluster.name in ("slurm", "pbs") else "project": cluster.account,
-        "walltime": f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}",
-        "job_extra_directives": list(cluster.directives),
-    }
-    if cluster.name == "lsf":
-        options["walltime"] = f"{minutes // 60}:{minutes % 60:02d}"
-    # PBS and Grid Engine choose the shell themselves, whatever a script's first line says.
-    if cluster.name == "pbs":
-        options["job_extra_directives"] = ["-S /bin/bash", *cluster.directives]
-    if cluster.name == "sge":
-        slots = [f"-pe {cluster.parallel_environment} {cluster.cores}"] * (cluster.cores > 1)
-        options["resource_spec"] = f"mem_free={math.ceil(memory / cluster.cores / 2**20)}M"
-        options["job_extra_directives"] = ["-S /bin/bash", *slots, *cluster.directives]
     if cluster.name == "htcondor":
         keys = {
             "should_transfer_files": "NO",
             "periodic_remove": f"JobStatus == 2 && time() - EnteredCurrentStatus > {seconds}",
         }
         keys |= {"accounting_group": cluster.account} if cluster.account else {}
-        options = {"disk": cluster.disk, "job_extra_directives": keys}
-    return options
+        return {"disk": cluster.disk, "job_extra_directives": keys}
+    options: dict[str, Any] = {
+        "queue": cluster.queue,
+        "account" if cluster.name in ("slurm", "pbs") else "project": cluster.account,
+        "walltime": f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}",
+    }
+    # PBS and Grid Engine choose the shell themselves, whatever a script's first line says.
+    directives = ["-S /bin/bash"] if cluster.name in ("pbs", "sge") else []
+    if cluster.name == "lsf":
+        options["walltime"] = f"{minutes // 60}:{minutes % 60:02d}"
+    if cluster.name == "sge":
+        directives += [f"-pe {cluster.parallel_environment} {cluster.cores}"] * (cluster.cores > 1)
+        options["resource_spec"] = f"mem_free={math.ceil(memory / cluster.cores / 2**20)}M"
+    return options | {"job_extra_directives": [*directives, *cluster.directives]}

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -16,7 +15,7 @@ from distributed import Client, KilledWorker, Scheduler, Security, SpecCluster
 from simstudy.errors import InputError, SimstudyError
 from simstudy.report.words import counted
 from simstudy.run.cluster import Cluster
-from simstudy.run.progress import Progress
+from simstudy.run.output import Output
 from simstudy.run.round import Round
 from simstudy.run.tasks.task import Job
 from simstudy.run.workers.queued import QueuedWorkers
@@ -29,7 +28,7 @@ CONNECT_SECONDS = 30
 
 @contextmanager
 def remote_pool(
-    cluster: Cluster, folder: Path, progress: Progress, client: Client | None
+    cluster: Cluster, output: Output, client: Client | None
 ) -> Iterator[Callable[[Round], None]]:
     """On the user's client or scheduler, or on a new scheduler whose workers we queue."""
     if client or cluster.name == "existing":
@@ -38,10 +37,10 @@ def remote_pool(
                 _accepted(*reply)
             yield partial(_drive, client, _count_workers)
         return
-    security = Security.temporary()
+    folder, security = output.store.folder, Security.temporary()
     with _scheduler(cluster, security) as own, Client(own, set_as_default=False) as client:
         if cluster.dashboard:
-            progress.say(f"Dashboard: http://127.0.0.1:{cluster.dashboard}/status")
+            output.progress.say(f"Dashboard: http://127.0.0.1:{cluster.dashboard}/status")
         with closing(QueuedWorkers(cluster, folder, own.scheduler_address, security)) as queued:
             yield partial(_drive, client, queued.watch)
 
