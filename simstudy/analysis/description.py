@@ -98,9 +98,10 @@ def _cell(column: str, value: Any) -> str:
         return str(value)
     if not math.isfinite(value):
         return "" if math.isnan(value) else f"{value:g}"
-    if "p" in column.split("_"):
+    # A predictor may be called `p` too, and its random effects may be negative.
+    if "p" in column.split("_") and value >= 0:
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    return f"{value:.1f}".removesuffix(".0") if column.endswith("df") else _number(value)
+    return f"{value:.1f}".removesuffix(".0") if column in ("df", "den_df") else _number(value)
 
 
 def _facts(fit: Tables) -> dict[str, str]:
@@ -109,9 +110,8 @@ def _facts(fit: Tables) -> dict[str, str]:
     lines = {key.replace("_", " ").capitalize(): str(text) for key, text in spec.formulas.items()}
     if spec.residual:
         over = f" over {spec.residual.time}" if spec.residual.time else ""
-        lines["Residual"] = (
-            f"{spec.residual.structure}{over} within {':'.join(spec.residual.subject)}"
-        )
+        subject = ":".join(spec.residual.subject)
+        lines["Residual"] = f"{spec.residual.structure}{over} within {subject}"
     lines["Fit"] = f"{spec.family}, by {spec.method}"
     if nodes := spec.nagq if fit.fits.nodes is None else fit.fits.nodes[0]:
         lines["Fit"] += " (Laplace)" if nodes == 1 else f" (adaptive quadrature, {nodes} nodes)"
@@ -176,7 +176,10 @@ def record(fit: Tables) -> dict[str, Any]:
 def plain(value: Any) -> Any:
     """Tables become lists of records. JSON has no NaN or infinity, so they become null."""
     if isinstance(value, pd.DataFrame):
-        value = value.reset_index().to_dict("records")
+        table = value.reset_index(allow_duplicates=True)
+        for name in table.columns[table.columns.duplicated()]:
+            raise InputError(f"JSON cannot hold two columns called '{name}': rename the predictor")
+        value = table.to_dict("records")
     if isinstance(value, dict | pd.Series):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list):

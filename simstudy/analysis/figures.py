@@ -65,7 +65,7 @@ def _influence(fit: Tables) -> Figures:
 
 def _effects(fit: Tables) -> Figures:
     figures = {}
-    for group, table in fit.effects().groupby("group", sort=False):
+    for group, table in fit.effects().groupby(level="group", sort=False):
         units, table = table.index.get_level_values("unit"), table.dropna(axis=1, how="all")
         for effect in (name for name in table if f"se({name})" in table):
             estimate, se = table[[effect, f"se({effect})"]].to_numpy().T
@@ -78,25 +78,17 @@ def _traces(fit: Tables) -> Figures:
     return {"Trace plots": fit_plots.traces(fit.fitted.names, fit.draws)}
 
 
-# Each raises InputError for a model that does not have it.
-KINDS: dict[str, Callable[..., Figures]] = {
-    "data": _data,
-    "means": _means,
-    "predictions": _predictions,
-    "residuals": _residuals,
-    "qq": _quantiles,
-    "influence": _influence,
-    "effects": _effects,
-    "trace": _traces,
+# The kinds of plot in each section of the page. Each raises InputError for a model without it.
+SECTIONS: dict[str, dict[str, Callable[..., Figures]]] = {
+    "Data": {"data": _data},
+    "Predictions": {"predictions": _predictions},
+    "Residuals": {"residuals": _residuals, "qq": _quantiles, "influence": _influence},
+    "Random effects": {"effects": _effects},
+    "Chains": {"trace": _traces},
 }
+KINDS = {kind: plot for kinds in SECTIONS.values() for kind, plot in kinds.items()}
+KINDS["means"] = _means
 WITHOUT_ESTIMATES = ("data", "means", "trace")
-SECTIONS = {
-    "Data": ["data"],
-    "Predictions": ["predictions"],
-    "Residuals": ["residuals", "qq", "influence"],
-    "Random effects": ["effects"],
-    "Chains": ["trace"],
-}
 
 
 def _figures(fit: Tables, kind: str, **options: Any) -> Figures:

@@ -64,7 +64,7 @@ def _owners(columns: Floats, units: Ints, sets: Ints) -> Ints:
 def _regress(columns: Floats, bounds: Ints, size: int) -> tuple[Floats, Bools]:
     """The coefficients (blocks, outcomes, size) on the first columns, and where they exist."""
     factor = orthonormal(columns, bounds).factor
-    identified = np.diagonal(factor, axis1=1, axis2=2)[:, :size].min(axis=1) > 0
+    identified = np.linalg.diagonal(factor)[:, :size].min(axis=1) > 0
     with np.errstate(invalid="ignore"):
         return factor[:, size:, :size] @ lower_inverses(factor[:, :size, :size]), identified
 

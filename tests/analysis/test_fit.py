@@ -106,6 +106,17 @@ def test_a_location_scale_fit(frame):
     assert fit.anova().p["scale.z"] == approx(fit.terms.p["scale.z"])
 
 
+def test_predictors_may_have_the_names_of_what_is_reported(frame, command):
+    data = frame.assign(p=frame.x, myIntercept=frame.z, se=frame.id % 2, group=frame.x)
+    assert simstudy.fit(data, "y ~ x + myIntercept").joint_test().df == 2
+    slopes = simstudy.fit(data, "y ~ p + (p | id)").effects().p
+    printed = command("y ~ p + (p | id)", "--show", "effects", data=data)[1].splitlines()[-20:]
+    assert [float(line.split()[4]) for line in printed] == approx(list(slopes), abs=1e-3)
+    assert "group | id" in simstudy.fit(data, "y ~ group + (group | id)").to_html()
+    code, _, err = command("y ~ se", "--means", "se", "--json", data=data)
+    assert (code, "two columns called 'se'" in err) == (2, True)
+
+
 def test_a_quasi_likelihood_fit_has_no_criteria(frame):
     fit = simstudy.fit(
         frame.assign(y=frame.y > 1), "y ~ x + (1 | id)", family="binomial", method="pql"

@@ -67,6 +67,20 @@ def test_ordered_categories_and_their_cumulative_odds():
     assert logits.index.get_level_values("category").tolist() == ["above 1", "above 2", "above 3"]
 
 
+@pytest.mark.parametrize(("df", "of_arm"), [("between_within", 38), ("containment", None)])
+def test_thresholds_count_as_the_intercept_of_a_binary_model(df, of_arm):
+    fit, _ = fit_of("binary")
+    data = fit.data.assign(x=fit.data.x + 50, arm=fit.data.id.factorize()[0] % 2, same=3.0)
+    binary, ordinal = (
+        simstudy.fit(data, "y ~ x + arm + (1 | id)", family=family, df=df)
+        for family in ("binomial", "ordinal")
+    )
+    assert ordinal.terms.df[["x", "arm"]].tolist() == [len(data) - 41, of_arm or len(data) - 41]
+    assert ordinal.terms.df["arm"] == binary.terms.df["arm"]
+    assert ordinal.vif().tolist() == pytest.approx([1 / (1 - data.x.corr(data.arm) ** 2)] * 2)
+    assert simstudy.fit(data, "y ~ x + same", family="ordinal").reason.endswith("(same)")
+
+
 def test_multinomial_averages_equal_simulation():
     fit, b = fit_of("multinomial")
     first, second, rho = b.iloc[-3:]

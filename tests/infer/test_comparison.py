@@ -6,9 +6,9 @@ from scipy import stats
 import simstudy
 from simstudy.errors import InputError
 from simstudy.infer.tests.mixture import (
+    block_weights,
     boundary_blocks,
     mixture_p,
-    mixture_weights,
     simulated_weights,
 )
 from tests.support.analysed import Trial, near_rate, rate
@@ -66,8 +66,7 @@ def counts(formula, family="poisson", **keys):
 )
 def test_nested_models_and_their_boundary(small, large, sizes):
     trial = pair(small, large)
-    blocks = boundary_blocks([*trial.models.values()], [*trial.designs.values()])
-    assert [len(block) for block in blocks] == sizes
+    assert boundary_blocks([*trial.models.values()], [*trial.designs.values()]) == sizes
     with pytest.raises(InputError, match=r"not nested.*write \[b, a\]"):
         pair(large, small)
 
@@ -115,7 +114,7 @@ def test_the_mixture_holds_its_size(large):
 def test_a_blocks_weights_give_the_length_of_a_projection_on_its_cone(size):
     noise = np.random.default_rng(1).standard_normal((60_000, size, size))
     lengths = (np.maximum(np.linalg.eigvalsh(noise + noise.mT) / 2, 0) ** 2).sum(axis=1)
-    for weights in (mixture_weights([size]), simulated_weights(size)):
+    for weights in (block_weights(size), simulated_weights(size)):
         p = mixture_p(lengths, 0, weights)
         for alpha in (0.01, 0.05, 0.5):
             assert np.mean(p < alpha) == near_rate(alpha, 60_000)
@@ -137,6 +136,18 @@ def test_fixed_effects_are_compared_by_ml_on_the_same_rows():
     assert small.compare(large).p == approx(stats.chi2.sf(2 * np.diff(logliks)[0], 1))
     with pytest.raises(InputError, match="same table"):
         small.compare(simstudy.fit(frame.dropna(), formulas[1]))
+
+
+def test_a_lag_that_changes_its_units_with_the_random_terms_is_not_nested():
+    by_time = table().assign(y=lambda f: f.y + f.id % 3).sort_values(["time", "id"])
+    mixed = simstudy.fit(by_time, "y ~ lag(x) + (1 | id)")
+    with pytest.raises(InputError, match=r"lacks the location term 'lag\(x\)'"):
+        mixed.compare(simstudy.fit(by_time, "y ~ lag(x)"))
+    with pytest.raises(InputError, match="per="):
+        mixed.random_tests()
+    stated = simstudy.fit(by_time, "y ~ lag(x, per=id) + (1 | id)").random_tests()
+    in_order = simstudy.fit(by_time.sort_index(), "y ~ lag(x) + (1 | id)").random_tests()
+    assert stated.statistic.item() == approx(in_order.statistic.item())
 
 
 def test_quadrature_is_compared_with_laplace_by_laplace():
@@ -172,6 +183,7 @@ def test_a_selection_among_several_picks_one():
         ("y ~ 1", "y ~ x", False),
         ("y ~ x", "y ~ x + z", True),
         ("y ~ x", SCALED, True),
+        ("y ~ x + offset(z)", "y ~ x + z", None),
         ("y ~ x", over_time("cs"), False),
         (over_time("ar1"), over_time("un"), True),
         (over_time("cs"), over_time("un"), False),

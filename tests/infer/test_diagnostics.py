@@ -68,6 +68,30 @@ def test_each_test_holds_its_size():
         assert rate(outcomes[name]) == near_rate(0.05, 2000), name
 
 
+def over_time(structure):
+    return {"residual": {"structure": structure, "time": "time", "subject": "id"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "drawn", "truth", "fitted"),
+    [
+        ("durbin_watson", over_time("ar1"), {"rho(residual)": 0.6}, over_time("cs")),
+        (
+            "shapiro_wilk",
+            {"formula": "y ~ 1 + (1 | id)", "effects": {"id": "chisq(1)"}},
+            {"var(Intercept|id)": 0.5},
+            {"formula": "y ~ 1 + (1 | id)"},
+        ),
+    ],
+)
+def test_a_rate_above_alpha_is_not_called_type_one_error(name, drawn, truth, fitted):
+    data = {"units": {"id": 300, "time": 4}, "formula": "y ~ 1"} | drawn
+    data["truth"] = {"Intercept": 0, "var(residual)": 1} | truth
+    trial = Trial(data, {"m": {"formula": "y ~ 1"} | fitted}, {"t": {"diagnostic": name}})
+    assert rate(trial.run(100)["t"]) > 0.2
+    assert trial.truth("t") == (None, None)
+
+
 def test_durbin_watson_holds_its_size_in_a_short_series():
     outcome = each_test(DATA | {"units": {"id": 1, "time": 12}}).run(20_000)["durbin_watson"]
     assert rate(outcome) == near_rate(0.05, 20_000)

@@ -7,6 +7,7 @@ from simstudy.analysis.tables.estimates import Estimates, frame, quietly
 from simstudy.errors import InputError, located
 from simstudy.fit.basis import orthonormal
 from simstudy.infer.requirements import require_linear
+from simstudy.infer.terms import with_intercept
 from simstudy.infer.tests.diagnostics import ASSUMPTIONS, MAX_LAGS, autocorrelations, diagnose
 from simstudy.infer.whitening import EXACT, unit_basis, whitened
 from simstudy.model.keys import whole_number
@@ -74,7 +75,7 @@ class Checks(Estimates):
     @quietly
     def vif(self) -> pd.Series:
         """The variance inflation of each location column: 1 / (1 - R-squared) on the others."""
-        matrix = self.design.location
+        matrix = with_intercept(self.design)
         kept = [j for j, parts in enumerate(matrix.parts) if parts]
         # Leaving an intercept's column out of the factor centres the others.
         factor = orthonormal(np.array(matrix.values), self.design.bounds).factor
@@ -88,21 +89,15 @@ class Checks(Estimates):
         require_linear(self.spec)
         residuals = whitened(self.spec, self.design, self.fits)[1]
         found = autocorrelations(residuals[None], _lags(lags))[0, : len(residuals) - 1]
-        return pd.Series(
-            found, pd.RangeIndex(1, len(found) + 1, name="lag"), name="autocorrelation"
-        )
+        index = pd.RangeIndex(1, len(found) + 1, name="lag")
+        return pd.Series(found, index, name="autocorrelation")
 
     def _random_part(self) -> Floats | float:
         """Of each row's linear predictor; 0 for a fit that predicts no effects."""
         if not (self.design.random and self.fits.predict_effects and self.usable):
             return 0.0
-        effects = {
-            (group, name): values
-            for group, names, estimate, _ in self.fits.predict_effects()
-            for name, values in zip(names, estimate.T, strict=True)
-        }
         return sum(
-            column * effects[term.group.name, name][term.group.codes]
+            column * self._predicted[term.group.name][name][term.group.codes]
             for term in self.design.random
             for name, column in zip(term.effects.names, term.effects.values, strict=True)
         )

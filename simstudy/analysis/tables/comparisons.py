@@ -13,6 +13,7 @@ from simstudy.fit.result import STATUSES
 from simstudy.infer.fit_cache import FitCache, for_likelihood
 from simstudy.infer.requirements import require_same_outcome
 from simstudy.infer.tests.likelihood_ratio import LikelihoodRatio
+from simstudy.infer.tests.nesting import Nesting
 from simstudy.infer.tests.pseudo_r2 import pseudo_r2
 from simstudy.infer.tests.selection import COUNTS, CRITERIA, POSTERIOR_CRITERIA, criterion
 from simstudy.infer.tests.tails import chi_square_p
@@ -64,6 +65,10 @@ class Comparisons(Estimates):
         for name, spec in _reductions(self.spec):
             cache = FitCache(self.batch, {"smaller": spec, "larger": self.spec})
             cache.adopt("larger", self.fitted)
+            if not spec.groups:
+                designs = [cache.design(model) for model in PAIR]
+                if Nesting([spec, self.spec], designs).lacking():
+                    raise InputError("lag() loses its units with the random term: give it `per=`")
             rows[name] = _likelihood_ratio(cache)
         if not rows:
             raise InputError("the model has no random term to drop")

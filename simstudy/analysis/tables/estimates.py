@@ -17,13 +17,14 @@ from simstudy.infer.analyse import model_outcome
 from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import MEASURES
 from simstudy.infer.requirements import require_likelihood
-from simstudy.infer.terms import named_matrices
+from simstudy.infer.terms import PREFIXES, with_intercept
 from simstudy.infer.uncertainty.profile import profile_limits
 from simstudy.model.data import Batch, is_missing
 from simstudy.model.design import Design
 from simstudy.model.families import FAMILIES
 from simstudy.model.keys import one_of
-from simstudy.model.parameters import Kind
+from simstudy.model.naming import category_prefixes
+from simstudy.model.parameters import Kind, Parameter
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import find_name, match_name
 from simstudy.numeric.arrays import Floats
@@ -79,8 +80,7 @@ class Estimates:
         meanings = dict.fromkeys([Kind.SCALE, Kind.BETWEEN, Kind.SCALE_BETWEEN], "variance")
         if self.spec.family != "gaussian":
             meanings[Kind.LOCATION] = "odds" if FAMILIES[self.spec.family].has_levels else "rate"
-        slopes = (p for p in self.fits.parameters if not p.name.endswith("Intercept"))
-        of = {p.name: meanings[p.kind] for p in slopes if p.kind in meanings}
+        of = {p.name: meanings[p.kind] for p in self._but_intercepts() if p.kind in meanings}
         table = np.exp(self.terms.loc[list(of), ["estimate", "lower", "upper"]])
         return table.rename(columns={"estimate": "ratio"}).assign(of=list(of.values()))
 
@@ -112,17 +112,12 @@ class Estimates:
 
     def effects(self, group: str | None = None) -> pd.DataFrame:
         """The predicted random effects and their errors, by unit of one grouping or of all."""
-        predict, method = self.fits.predict_effects, self.spec.method
-        if predict is None or not self.spec.groups:
+        if self.fits.predict_effects is None or not self.spec.groups:
+            method = self.spec.method
             raise InputError(f"this model, fitted by {method}, predicts no random effects")
         self._require_convergence("no random effects")
-        columns: dict[str, dict[str, Floats]] = {}
-        for owner, names, estimate, se in predict():
-            for place, name in enumerate(names):
-                columns.setdefault(owner, {})[name] = estimate[:, place]
-                columns[owner][f"se({name})"] = se[:, place]
         labels = {grouping.name: grouping.labels or () for grouping in self.design.groupings}
-        tables = {owner: frame(labels[owner], columns[owner], "unit") for owner in columns}
+        tables = {name: frame(labels[name], own, "unit") for name, own in self._predicted.items()}
         if group is None:
             return pd.concat(tables, names=["group"])
         return tables[find_name(group, tables) or one_of("group", tables)(group)]
@@ -151,6 +146,22 @@ class Estimates:
         except ImportError:
             raise SimstudyError('exporting draws needs ArviZ: pip install "arviz<1"') from None
         return arviz.from_dict(draws)
+
+    @cached_property
+    def _predicted(self) -> dict[str, dict[str, Floats]]:
+        """For each grouping, the columns of its effects and their errors."""
+        assert self.fits.predict_effects
+        columns: dict[str, dict[str, Floats]] = {}
+        for group, names, estimate, se in self.fits.predict_effects():
+            for place, name in enumerate(names):
+                columns.setdefault(group, {})[name] = estimate[:, place]
+                columns[group][f"se({name})"] = se[:, place]
+        return columns
+
+    def _but_intercepts(self) -> list[Parameter]:
+        prefixes = [*category_prefixes(self.spec, self.design), "scale."]
+        intercepts = [f"{prefix}Intercept" for prefix in prefixes]
+        return [parameter for parameter in self.fits.parameters if parameter.name not in intercepts]
 
     def _at_estimates(self) -> ModelAt:
         if self.spec.family != "gaussian":
@@ -185,12 +196,10 @@ def _dropped_rows(spec: ModelSpec, batch: Batch, design: Design) -> dict[str, in
 def _repeated_columns(design: Design) -> str:
     """The names of the columns that make a design rank deficient, to end a sentence."""
     names = []
-    for prefix, matrix in named_matrices(design).items():
-        # The two `between` matrices leave out their intercept.
-        ones = np.ones((int("between" in prefix), design.bounds[-1]))
-        factor = orthonormal(np.vstack([ones, matrix.values]), design.bounds).factor[0]
-        places = np.flatnonzero(np.diagonal(factor)[len(ones) :] == 0)
-        names += [prefix + matrix.names[place] for place in places]
+    for key, prefix in PREFIXES.items():
+        matrix = with_intercept(design, key)
+        factor = orthonormal(np.array(matrix.values), design.bounds).factor[0]
+        names += [prefix + matrix.names[j] for j in np.flatnonzero(np.diagonal(factor) == 0)]
     return f" ({', '.join(names[:10])})" if names else ""
 
 

@@ -17,6 +17,7 @@ from simstudy.infer.tests.hypotheses import (
     parse_contrast,
 )
 from simstudy.infer.tests.tails import FTest
+from simstudy.model.parameters import Kind
 
 
 class Tests(Estimates):
@@ -44,8 +45,7 @@ class Tests(Estimates):
     @quietly
     def joint_test(self, *rows: str) -> pd.Series:
         """The F test that all these sums are 0; with none, all the location's predictors."""
-        location = self.fitted.names[: self.fitted.n_location]
-        slopes = [{name: 1.0} for name in location if not name.endswith("Intercept")]
+        slopes = [{p.name: 1.0} for p in self._but_intercepts() if p.kind == Kind.LOCATION]
         if not (sums := [parse_contrast(row) for row in rows] or slopes):
             raise InputError("the model has no predictor to test")
         hypothesis = contrast_hypothesis(sums, self.design)

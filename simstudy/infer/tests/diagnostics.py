@@ -14,6 +14,7 @@ from simstudy.infer.fit_cache import FitCache
 from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import Outcome
 from simstudy.infer.requirements import require_linear
+from simstudy.infer.tests.nesting import structure_holds
 from simstudy.infer.tests.spec import Keys, Known, TestSpec, Truth
 from simstudy.infer.whitening import unit_basis, whitened
 from simstudy.model.design import Design
@@ -67,28 +68,28 @@ class Diagnostic(TestSpec):
 
     def truth(self, known: Known) -> Truth:
         """The null holds where the model leaves out nothing that would break the assumption."""
-        if known.data is None or known.data.model.family != "gaussian":
-            return None, None
         data, spec = known.data, self.specs[0]
+        if data is None or data.model.family != "gaussian":
+            return None, None
         if data.model.formula.outcome != spec.formula.outcome:
             return None, None
-        names = [parameter.name for parameter in known.designs[0].parameters]
-        omitted = [
-            p for p in data.parameters if data.truth[p.name] and not find_name(p.name, names)
-        ]
-        omitted = [p for p in omitted if p.name not in ("scale.Intercept", "var(residual)")]
+        held = [*(p.name for p in known.designs[0].parameters), "scale.Intercept", "var(residual)"]
+        omitted = [p for p in data.parameters if data.truth[p.name] and not find_name(p.name, held)]
+        reweighted = data.model.weights != spec.weights
+        correlated = ("rho(residual", "cor(residual", "var(Intercept|")
         broken = {
-            "constant variance": data.model.weights != spec.weights
-            or any(p.kind == Kind.SCALE for p in omitted),
-            "independence": any(
-                p.name.startswith(("rho(residual", "cor(residual", "var(Intercept|"))
-                for p in omitted
-            ),
+            "constant variance": reweighted or any(p.kind == Kind.SCALE for p in omitted),
+            "independence": any(p.name.startswith(correlated) for p in omitted),
             "normality": data.errors.name != "normal",
         }
-        if broken[ASSUMPTIONS[self.target]]:
+        assumption = ASSUMPTIONS[self.target]
+        if broken[assumption]:
             return None, False
-        return None, None if omitted or data.model.weights != spec.weights else True
+        # Whitened residuals hold the random effects too, and two structures may share a `rho`.
+        shaped = assumption == "normality" and data.effects
+        holds = structure_holds(spec.residual_structure, data.model.residual_structure)
+        misfit = data.truth.get("rho(residual)") and not holds
+        return None, None if omitted or reweighted or shaped or misfit else True
 
     def run(self, cache: FitCache, alpha: float) -> Outcome:
         fitted = cache.fitted(self.model)

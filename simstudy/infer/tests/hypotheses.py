@@ -9,7 +9,7 @@ import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.infer.fitted import COEFFICIENTS
-from simstudy.infer.terms import match_term, named_matrices
+from simstudy.infer.terms import PREFIXES, match_term
 from simstudy.model.design import Design, Matrix
 from simstudy.model.expression import NUMBER, Call, Expression, Name, parse_expression
 from simstudy.model.naming import category_prefixes
@@ -94,20 +94,17 @@ def contrast_hypothesis(contrasts: Sequence[Weights], design: Design) -> Hypothe
 
 
 def effects(design: Design) -> dict[str, tuple[str, str]]:
-    """Each term that has a test, such as `scale.arm`, split into its prefix and its name."""
-    return {
-        prefix + term: (prefix, term)
-        for prefix, matrix in named_matrices(design).items()
-        for term in matrix.terms
-    }
+    """Each term that has a test, such as `scale.arm`, with its matrix's key and its name there."""
+    matrices = {key: matrix for key in PREFIXES if (matrix := getattr(design, key))}
+    return {PREFIXES[key] + term: (key, term) for key in matrices for term in matrices[key].terms}
 
 
 def effect_hypothesis(effect: str, spec: ModelSpec, design: Design) -> Hypothesis:
     """A multinomial model's term is tested for all the categories at once."""
     valid = effects(design)
-    prefix, term = valid[match_term(effect, valid)]
-    matrix = named_matrices(design)[prefix]
-    prefixes = [prefix] if prefix else category_prefixes(spec, design)
+    key, term = valid[match_term(effect, valid)]
+    matrix = getattr(design, key)
+    prefixes = category_prefixes(spec, design) if key == "location" else [PREFIXES[key]]
     names = [parameter.name for parameter in design.parameters]
     block = np.kron(np.eye(len(prefixes)), type_three(matrix, matrix.terms[term]))
     rows, start = np.zeros((len(block), len(names))), names.index(prefixes[0] + matrix.names[0])

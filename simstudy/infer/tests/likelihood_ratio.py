@@ -64,7 +64,9 @@ def smaller_is_true(specs: list[ModelSpec], known: Known) -> bool | None:
     if small_spec.family != large_spec.family:
         added = [parameter for parameter in added if parameter.kind != Kind.POSITIVE]
         verdicts.append(known.data.model.family == small_spec.family if known.data else None)
-    if not small.keys() <= large.keys():
+    # An offset holds a coefficient at some other value than 0.
+    same_offsets = set(small_spec.formula.offsets) == set(large_spec.formula.offsets)
+    if not (small.keys() <= large.keys() and same_offsets):
         return None
     truths = {parameter: known.truths.get(parameter.name) for parameter in added}
     # A correlation with a zero variance has no truth, and needs none.

@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
@@ -45,37 +44,37 @@ def boundary_weights(small: Fitted, large: Fitted) -> Floats:
     is_plain = small.spec.is_regression and not small.spec.weights
     if is_plain and (exact := _weights_from_design(large.design)) is not None:
         return exact
-    blocks = boundary_blocks([small.spec, large.spec], [small.design, large.design])
-    added = len(large.names) - len(small.names)
-    weights = mixture_weights([len(block) for block in blocks])[: added + 1]
+    sizes = boundary_blocks([small.spec, large.spec], [small.design, large.design])
+    weights = reduce(np.convolve, map(block_weights, sizes), np.ones(1))
+    weights = weights[: len(large.names) - len(small.names) + 1]
     return weights / weights.sum()
 
 
-def boundary_blocks(specs: list[ModelSpec], designs: list[Design]) -> list[list[str]]:
-    """The parameters that the smaller model holds on their boundary, in correlated blocks."""
+def boundary_blocks(specs: list[ModelSpec], designs: list[Design]) -> list[int]:
+    """The sizes of the correlated blocks of effects whose variances the smaller holds at 0."""
     small, large = designs
     known = {normalise(parameter.name) for parameter in small.parameters}
     new = _effect_counts(specs[1], large) - _effect_counts(specs[0], small)
-    added = {}
+    # Each added effect, with those that it correlates with.
+    linked = {}
     for parameter in reversed(large.parameters):
         group = normalise(parameter.group)
         is_new = parameter.kind == Kind.VARIANCE and normalise(parameter.name) not in known
         if is_new and group != RESIDUAL and new[group] > 0:
             new[group] -= 1
-            added[parameter.group, parameter.effects[0]] = parameter.name
-    linked = {key: {key} for key in added}
+            effect = parameter.group, parameter.effects[0]
+            linked[effect] = {effect}
     for parameter in large.parameters:
         pair = {(parameter.group, effect) for effect in parameter.effects}
-        for key in pair if pair <= added.keys() else ():
+        for key in pair if pair <= linked.keys() else ():
             linked[key] |= pair
     # Where only some of the correlations are free, they count as tested inside their range.
     whole = (
         block if all(linked[member] == block for member in block) else {key}
         for key, block in linked.items()
     )
-    blocks = [sorted(added[key] for key in block) for block in dict.fromkeys(map(frozenset, whole))]
     shapes = FAMILIES[specs[1].family].parameters if specs[0].family != specs[1].family else ()
-    return blocks + [[name] for name in shapes]
+    return [len(block) for block in dict.fromkeys(map(frozenset, whole))] + [1] * len(shapes)
 
 
 def _effect_counts(spec: ModelSpec, design: Design) -> Counter[str]:
@@ -84,14 +83,6 @@ def _effect_counts(spec: ModelSpec, design: Design) -> Counter[str]:
         size = len(term.effects.names) * len(category_prefixes(spec, design))
         counts[normalise(term.group.name)] += size
     return counts
-
-
-def mixture_weights(blocks: Sequence[int]) -> Floats:
-    """The weights of chi-squares on 0, 1, ... df, for independent blocks of tested effects."""
-    weights = np.ones(1)
-    for size in blocks:
-        weights = np.convolve(weights, _block_weights(size))
-    return weights
 
 
 def _weights_from_design(design: Design) -> Floats | None:
@@ -120,9 +111,8 @@ def _weights_from_design(design: Design) -> Floats | None:
 def _information(entries: list[tuple[Grouping, Floats, Floats]], bounds: Ints) -> Floats:
     """Up to a factor, at 0 and given the residual variance, for the weight of each a b' + b a'."""
     information = np.empty((len(bounds) - 1, len(entries), len(entries)))
-    for (i, (one, a, b)), (j, (other, c, d)) in combinations_with_replacement(
-        enumerate(entries), 2
-    ):
+    for i, j in combinations_with_replacement(range(len(entries)), 2):
+        (one, a, b), (other, c, d) = entries[i], entries[j]
         cells = Grouping("", *number_units([one.codes, other.codes], bounds))
         codes = batch_codes(cells, bounds)
         ac, bd, ad, bc = (np.bincount(codes, x).astype(float) for x in (a * c, b * d, a * d, b * c))
@@ -134,7 +124,7 @@ def _information(entries: list[tuple[Grouping, Floats, Floats]], bounds: Ints) -
 
 def _orthant_share(covariance: Floats) -> Floats:
     """How often two or three centred normals are all positive."""
-    size, sd = covariance.shape[1], np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+    size, sd = covariance.shape[1], np.sqrt(np.linalg.diagonal(covariance))
     pairs = combinations(range(size), 2)
     angles = sum(np.arcsin(covariance[:, i, j] / (sd[:, i] * sd[:, j])) for i, j in pairs)
     return np.nan_to_num((1 + 2 * angles / np.pi) / 2**size, nan=0.5**size)
@@ -149,12 +139,12 @@ def _cone_shares(information: Floats) -> tuple[Floats, Floats]:
     turn = np.cos(np.linspace(0, np.pi / 2, 2 * ANGLES + 1)[1::2]) ** 2
     slopes = (ends[:, :1] * turn + ends[:, 1:] * (1 - turn) for ends in (1 / axes, axes))
     none, every = (0.5 - np.sqrt(slope / (1 + slope)).mean(axis=1) / 2 for slope in slopes)
-    usual = _block_weights(2)[0]
+    usual = block_weights(2)[0]
     return np.nan_to_num(none, nan=usual), np.nan_to_num(every, nan=usual)
 
 
 @cache
-def _block_weights(size: int) -> Floats:
+def block_weights(size: int) -> Floats:
     """For a whole covariance matrix: the intrinsic volumes of the semidefinite cone."""
     root = math.sqrt(2)
     if size == 1:

@@ -3,12 +3,13 @@
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.model.design import Design, Matrix, RandomTerm, shared_rows
+from simstudy.infer.terms import with_intercept
+from simstudy.model.design import Design, RandomTerm, shared_rows
 from simstudy.model.families import FAMILIES
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import normalise
 from simstudy.model.structures import STRUCTURES
-from simstudy.numeric.arrays import Floats
+from simstudy.numeric.arrays import Bools, Floats
 from simstudy.numeric.blocks import block_of_row, bounds_of
 
 # The patterns of correlation that hold each one, beside itself and `free`.
@@ -46,12 +47,9 @@ class Nesting:
         if small_spec.weights != large_spec.weights:
             return "the same weights"
         for key in ("location", "between", "scale_between"):
-            # These matrices leave out an intercept that the model has all the same.
-            hidden = key != "location" or FAMILIES[large_spec.family].has_thresholds
-            narrow, wide = getattr(small, key), getattr(large, key)
-            if narrow and (name := self._outside(narrow, wide, hidden)):
+            if getattr(small, key) and (name := self._term_outside(key)):
                 return f"the {key} term '{name}'"
-        if not self._holds_offset():
+        if not (small.offset is large.offset or self._holds_offset()):
             return "the same offset"
         if not self._spans(*map(_variance_columns, self.specs, self.designs)):
             return "the same predictors of the residual variance"
@@ -68,28 +66,27 @@ class Nesting:
             return "the correlation of location and scale effects"
         return None
 
-    def _spans(self, narrow: Floats, wide: Floats) -> bool:
+    def _outside(self, narrow: Floats, wide: Floats) -> Bools:
+        """Which of the smaller model's columns add to the span of the larger one's, in turn."""
         columns = np.vstack([wide[:, self.places[1]], narrow[:, self.places[0]]])
         bounds = bounds_of(np.bincount(block_of_row(self.designs[0].bounds)[self.places[0]]))
         factor = orthonormal(np.ascontiguousarray(columns), bounds).factor
-        return not np.linalg.diagonal(factor)[:, len(wide) :].any()
+        return np.asarray(np.linalg.diagonal(factor)[:, len(wide) :].any(axis=0))
 
-    def _outside(self, narrow: Matrix, wide: Matrix | None, hidden: bool) -> str | None:
-        """A term of `narrow` that `wide` cannot give, even with a `hidden` intercept."""
-        columns = np.ones((int(hidden), self.designs[1].bounds[-1]))
-        columns = np.vstack([columns, wide.values]) if wide else columns
-        known = set(map(frozenset, wide.parts)) if wide else set()
-        for name, places in narrow.terms.items():
-            named = all(frozenset(narrow.parts[place]) in known for place in places)
-            if not named and not self._spans(narrow.values[list(places)], columns):
-                return name
-        return None
+    def _spans(self, narrow: Floats, wide: Floats) -> bool:
+        return not self._outside(narrow, wide).any()
+
+    def _term_outside(self, key: str) -> str | None:
+        """Names prove nothing: the units of a `lag` depend on the rest of its model."""
+        narrow, wide = (with_intercept(design, key) for design in self.designs)
+        outside = self._outside(narrow.values, wide.values)
+        return next((name for name, own in narrow.terms.items() if outside[list(own)].any()), None)
 
     def _holds_offset(self) -> bool:
         small, large = (d.outcome * 0 if d.offset is None else d.offset for d in self.designs)
         gap = small.copy()
         gap[self.places[0]] -= large[self.places[1]]
-        return self._spans(gap[None], self.designs[1].location.values)
+        return self._spans(gap[None], with_intercept(self.designs[1]).values)
 
     def _holds_residual(self) -> bool:
         small, large = (spec.residual for spec in self.specs)
@@ -104,7 +101,7 @@ class Nesting:
         group, names = normalise(term.group.name), term.effects.names
         wider = tuple(other for other in wider if normalise(other.group.name) == group)
         for other in wider:
-            if other.structure == "un" and not self._outside(term.effects, other.effects, False):
+            if other.structure == "un" and self._spans(term.effects.values, other.effects.values):
                 return True
             if other.effects.names == names and other.structure != "un":
                 if term.structure != "un" and structure_holds(other.structure, term.structure):
@@ -127,11 +124,10 @@ class Nesting:
 
 
 def _variance_columns(spec: ModelSpec, design: Design) -> Floats:
-    if design.scale is not None:
-        return design.scale.values
-    if design.occasions and STRUCTURES[spec.residual_structure].heterogeneous:
+    by_occasion = STRUCTURES[spec.residual_structure].heterogeneous and not design.scale
+    if design.occasions and by_occasion:
         return np.eye(len(design.occasions.labels))[:, design.occasions.times]
-    return np.ones((1, design.bounds[-1]))
+    return with_intercept(design, "scale").values
 
 
 def _has_cross_correlation(design: Design) -> bool:

@@ -1,9 +1,11 @@
 """Degrees of freedom that are counted from the design: residual, between-within, containment."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from simstudy.fit.basis import DEPENDENT, orthonormal
-from simstudy.infer.terms import term_variables, varies_within
+from simstudy.infer.terms import term_variables, varies_within, with_intercept
 from simstudy.model.design import Design, Grouping, Matrix, RandomTerm
 from simstudy.model.grouping import batch_codes, first_rows, is_inside
 from simstudy.model.spec import ModelSpec
@@ -14,9 +16,10 @@ from simstudy.numeric.blocks import block_of_row, block_sums, bounds_of, unit_ro
 def counted_df(spec: ModelSpec, design: Design, size: int) -> Floats:
     """For the `size` location coefficients, broadcasting to (sets, size); NaN for none left."""
     df = (design.bounds[1:] - design.bounds[:-1])[:, None] - float(size)
-    if spec.df in ("containment", "between_within"):
-        count = _containment if spec.df == "containment" else _between_within
-        df = np.tile(count(spec, design), size // max(len(design.location.names), 1))
+    if size and spec.df in ("containment", "between_within"):
+        whole, own = replace(design, location=with_intercept(design)), len(design.location.names)
+        counted = _containment(whole) if spec.df == "containment" else _between_within(spec, whole)
+        df = np.tile(counted[:, -own:], size // own)
     return np.where(df > 0, df, np.nan)
 
 
@@ -45,7 +48,7 @@ def _between_within(spec: ModelSpec, design: Design) -> Floats:
     return np.where(np.isnan(df), left[:, None], df)
 
 
-def _containment(spec: ModelSpec, design: Design) -> Floats:
+def _containment(design: Design) -> Floats:
     """The least rank that a random effect which contains the term adds to [X Z], in turn."""
     matrix = design.location
     df = np.full((len(design), len(matrix.names)), np.inf)
@@ -83,7 +86,7 @@ def _joint_rank(design: Design, terms: list[RandomTerm]) -> Ints:
         size, codes = sum(map(len, parts)), batch_codes(group, design.bounds)[rows]
         order, units = unit_rows(codes)
         factor = orthonormal(np.ascontiguousarray(columns[:, order]), units).factor
-        found = (np.diagonal(factor, axis1=1, axis2=2)[:, :size] > 0).sum(axis=1)
+        found = (np.linalg.diagonal(factor)[:, :size] > 0).sum(axis=1)
         rank += block_sums(found, bounds_of(group.counts))
         # The rest of each unit's factor has the cross-products of what is left of its rows.
         factor[np.abs(factor) <= DEPENDENT * np.linalg.norm(factor, axis=2, keepdims=True)] = 0
@@ -92,4 +95,4 @@ def _joint_rank(design: Design, terms: list[RandomTerm]) -> Ints:
         rows = rows[first_rows(codes, len(rest))].repeat(rest.shape[2])
     sets = bounds_of(np.bincount(block_of_row(design.bounds)[rows], minlength=len(design)))
     factor = orthonormal(np.ascontiguousarray(columns), sets).factor
-    return (rank + (np.diagonal(factor, axis1=1, axis2=2) > 0).sum(axis=1)).astype(np.int64)
+    return (rank + (np.linalg.diagonal(factor) > 0).sum(axis=1)).astype(np.int64)

@@ -31,7 +31,7 @@ def profile_limits(fits: Fits, columns: Sequence[int], alpha: float) -> tuple[Fl
     if len(sets) and columns:
         assert fits.likelihood is not None
         likelihood, z = fits.likelihood(), critical(alpha, np.inf, critical_table(alpha))
-        se = np.sqrt(np.diagonal(fits.covariance, axis1=1, axis2=2))[sets]
+        se = np.sqrt(np.linalg.diagonal(fits.covariance))[sets]
         estimate = fits.estimate[sets]
         for place, column in enumerate(columns):
             surface = _Surface(likelihood, sets, fits.parameters, column, estimate, se)
@@ -172,16 +172,13 @@ class _Secant:
         slope = (value - self.last_value[open_]) / (here - self.last_distance[open_])
         guess = here + (z - value) / slope
         # A bracket that closes short of z had its outer end on a lower ridge: open it again.
-        outer = self.outer[open_] = np.where(
-            (outer < 1.001 * inner) & (z - value > 0.02), np.inf, outer
-        )
+        outer[(outer < 1.001 * inner) & (z - value > 0.02)] = np.inf
+        self.outer[open_] = outer
         sound = (guess > inner) & (guess < np.minimum(outer, 4 * here))
         guess = np.where(sound, guess, np.minimum((inner + outer) / 2, 4 * here))
         self.last_distance[open_], self.last_value[open_] = here, value
         self.distance[open_] = np.minimum(guess, self.room[open_])
-        return (np.abs(value - z) < PRECISION) | (
-            (outer - inner < 1e-9) & (np.abs(value - z) < 0.02)
-        )
+        return np.abs(value - z) < np.where(outer - inner < 1e-9, 0.02, PRECISION)
 
 
 def _correlation_matrices(parameters: Sequence[Parameter], first: Parameter) -> list[Ints]:

@@ -79,7 +79,7 @@ class Sandwich:
         root = np.linalg.cholesky(np.where(usable[:, None, None], mean, np.eye(size)))
         own, fitted = self._moments(block_transform(lower_inverses(root), weights, self.bounds))
         shared = fitted @ fitted.mT
-        own_trace, shared_trace = (np.trace(part, axis1=1, axis2=2) for part in (own, shared))
+        own_trace, shared_trace = np.linalg.trace(own), np.linalg.trace(shared)
         within = (own * (own - 2 * shared)).sum(axis=(1, 2))
         within += own_trace * (own_trace - 2 * shared_trace)
         flat = fitted.reshape(len(fitted), size * len(self.basis)).T

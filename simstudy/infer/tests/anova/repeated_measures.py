@@ -69,8 +69,8 @@ class RepeatedMeasures:
         factor, size = self._factor(variables), len(self.between.parts)
         rows = type_three(self.between, columns) @ lower_inverses(factor[:, :size, :size]).mT
         estimate, error = rows @ factor[:, size:, :size].mT, factor[:, size:, size:]
-        explained = np.trace(estimate.mT @ inverses(rows @ rows.mT) @ estimate, axis1=1, axis2=2)
-        left = np.trace(error @ error.mT, axis1=1, axis2=2)
+        explained = np.linalg.trace(estimate.mT @ inverses(rows @ rows.mT) @ estimate)
+        left = np.linalg.trace(error @ error.mT)
         statistic = np.where(left > 0, explained / len(columns) / (left / self.error_df), np.nan)
         epsilon = np.minimum(self.sphericity(variables).epsilon[correction], 1) * error.shape[1]
         return f_test(statistic, len(columns) * epsilon, self.error_df * epsilon)
@@ -79,23 +79,20 @@ class RepeatedMeasures:
         size, df = len(self.between.parts), self.error_df
         root = self._factor(variables)[:, size:, size:]
         error, d = root @ root.mT, root.shape[1]
-        trace = np.trace(error, axis1=1, axis2=2)
-        box = trace**2 / np.trace(error @ error, axis1=1, axis2=2)
+        trace = np.linalg.trace(error)
+        box = trace**2 / np.linalg.trace(error @ error)
         room = d * np.maximum(df - box, 0)
-        epsilon = [
-            box * 0 + 1,
-            box / d,
-            (self.subjects * box - 2) / room,
-            ((df + 1) * box - 2) / room,
-        ]
-        epsilon = [np.fmax(value, 1 / d) if d > 1 else epsilon[0] for value in epsilon]
-        w = np.prod(np.diagonal(root, axis1=1, axis2=2) ** 2 * d / trace[:, None], axis=1)
+        estimates = box / d, (self.subjects * box - 2) / room, ((df + 1) * box - 2) / room
+        epsilon = dict.fromkeys(CORRECTIONS, box * 0 + 1)
+        if d > 1:
+            epsilon |= zip(CORRECTIONS[1:], np.fmax(estimates, 1 / d), strict=True)
+        w = np.prod(np.linalg.diagonal(root) ** 2 * d / trace[:, None], axis=1)
         scale = np.where(df >= d, df - (2 * d**2 + d + 2) / (6 * d), np.nan)
         second = (d**2 - 4) * (d - 1) * (2 * d**3 + 6 * d**2 + 3 * d + 2) / (288 * (d * scale) ** 2)
         free = math.comb(d + 1, 2) - 1
         near, far = (chi_square_p(-scale * np.log(w), free + extra) for extra in (0, 4))
         p = near + second * (far - near) if d > 1 else w * np.nan
-        return Sphericity(w, free, p, dict(zip(CORRECTIONS, epsilon, strict=True)))
+        return Sphericity(w, free, p, epsilon)
 
     def contrasts(self, variables: set[str]) -> Floats:
         """Orthonormal rows over the occasions: contrasts of these factors, means of the others."""
@@ -109,9 +106,8 @@ class RepeatedMeasures:
     def _factor(self, variables: set[str]) -> Floats:
         pairs = zip(self.contrasts(variables).T, self.means, strict=True)
         scores = sum(weights[:, None] * means for weights, means in pairs)
-        return orthonormal(
-            np.vstack([self.between.values, scores]), bounds_of(self.subjects)
-        ).factor
+        columns = np.vstack([self.between.values, scores])
+        return orthonormal(columns, bounds_of(self.subjects)).factor
 
 
 def _within_factors(matrix: Matrix, varies: Bools) -> list[str]:
