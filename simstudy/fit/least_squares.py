@@ -4,39 +4,26 @@ All is read off the lower triangular F for which F F' is the mean of [X y]'[X y]
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
+from simstudy.fit.cross_products import Table, add_mean_products
 from simstudy.fit.result import Ending, Fits, Likelihood
 from simstudy.model.design import Design
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_sums, bounds_of
-from simstudy.numeric.jit import inline, lean_kernel
+from simstudy.numeric.jit import lean_kernel
 from simstudy.numeric.lanes import (
     WIDTH,
-    LaneArray,
-    aligned_zeros,
     as_lanes,
-    load_some,
-    splat,
-    total,
 )
 from simstudy.numeric.linalg import cholesky, invert_from_factor, solve_upper
 
-# Products are summed over this many lanes of rows at once, which stay in the nearest cache.
-STRETCH = 32
 # The determinant of the columns' cosines bounds their least eigenvalue. Above this, Cholesky's
 # factor of the cross-products keeps ten digits; below it, the columns are orthogonalised instead.
 WELL_CONDITIONED = 1e-5
-
-
-class _Rows(NamedTuple):
-    bounds: Ints
-    predictors: Floats
-    outcome: Floats
 
 
 @np.errstate(all="ignore")
@@ -48,11 +35,11 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
         roots = np.sqrt(design.weights)
         predictors, outcome = predictors * roots, outcome * roots
         loglik += block_sums(np.log(roots), design.bounds)
-    rows = _Rows(design.bounds, np.ascontiguousarray(predictors), outcome)
+    table = np.ascontiguousarray(predictors), np.ascontiguousarray(outcome)
     # The data sets lie side by side in lanes, and `factors` is a view of them one by one.
     lanes = np.zeros((size + 1, size + 1, -(-len(counts) // WIDTH), WIDTH))
     factors = np.moveaxis(lanes.reshape(size + 1, size + 1, -1), -1, 0)[: len(counts)]
-    ending = _factorize(rows, lanes, factors)
+    ending = _factorize(table, design.bounds, lanes, factors)
     ending[counts <= size] = Ending.TOO_FEW_ROWS
     _solve_each(lanes)
     mean_square, df = factors[:, -1, -1] ** 2, counts - size
@@ -74,50 +61,20 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
     return Fits(design.parameters, estimate, covariance, loglik, ending, likelihood=likelihood)
 
 
-def _factorize(rows: _Rows, lanes: Floats, factors: Floats) -> Ints:
+def _factorize(table: Table, bounds: Ints, lanes: Floats, factors: Floats) -> Ints:
     """Put in each data set's F, and say how its fit ends."""
-    counts, pivots = np.diff(rows.bounds), factors.diagonal(axis1=1, axis2=2)
-    _cross_products(rows, aligned_zeros(len(lanes) + 3, STRETCH, WIDTH), factors)
+    counts, pivots = np.diff(bounds), factors.diagonal(axis1=1, axis2=2)
+    add_mean_products(table, bounds, factors)
     squares = pivots.copy()
     _cholesky_each(lanes)
     ending = np.full(len(counts), Ending.CONVERGED.value)
     if (doubtful := ~((pivots**2 / squares).prod(axis=1) > WELL_CONDITIONED)).any():
-        columns = np.vstack([rows.predictors, rows.outcome]).compress(doubtful.repeat(counts), 1)
+        columns = np.vstack(table).compress(doubtful.repeat(counts), 1)
         factors[doubtful] = orthonormal(columns, bounds_of(counts[doubtful])).factor
         ending[pivots[:, -1] == 0] = Ending.PERFECT_FIT
         ending[(pivots[:, :-1] == 0).any(axis=1)] = Ending.RANK_DEFICIENT
         ending[~np.isfinite(pivots).all(axis=1)] = Ending.NOT_FINITE
     return ending
-
-
-@lean_kernel
-def _cross_products(rows: _Rows, space: Floats, means: Floats) -> None:
-    size, work = means.shape[1], as_lanes(space)
-    for index in range(len(means)):
-        first, last = rows.bounds[index], rows.bounds[index + 1]
-        for start in range(first, last, STRETCH * WIDTH):
-            steps = min(STRETCH, (last - start + WIDTH - 1) // WIDTH)
-            for column in range(size):
-                source = rows.predictors[column] if column < size - 1 else rows.outcome
-                for step in range(steps):
-                    place = start + step * WIDTH
-                    work[column, step] = load_some(source, place, last - place)
-            _add_products(work, steps, 1 / (last - first), means[index])
-
-
-@inline
-def _add_products(columns: LaneArray, steps: int, weight: float, sums: Floats) -> None:
-    """Of each column with those up to it. Four sums at a time keep the multipliers busy."""
-    for own in range(len(sums)):
-        for first in range(0, own + 1, 4):
-            a = b = c = d = splat(0.0)
-            for step in range(steps):
-                values = columns[own, step]
-                a, b = a + values * columns[first, step], b + values * columns[first + 1, step]
-                c, d = c + values * columns[first + 2, step], d + values * columns[first + 3, step]
-            found = total(a), total(b), total(c), total(d)
-            for place in range(min(4, own + 1 - first)):
-                sums[own, first + place] += weight * found[place]
 
 
 @lean_kernel

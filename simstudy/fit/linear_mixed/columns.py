@@ -5,18 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
+from simstudy.fit.cross_products import STRIP, add_mean_products
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import bounds_of
-from simstudy.numeric.jit import inline, lean_kernel
-from simstudy.numeric.lanes import WIDTH, Lanes, load_some, local, splat, total
+from simstudy.numeric.jit import lean_kernel
 from simstudy.numeric.linalg import cholesky, dot, invert_lower
 
 # Cross-products lose this factor of precision at most, or else Gram-Schmidt takes over.
 LARGEST_INFLATION = 1e3
-# Rows of every column that stay in the nearest cache together.
-STRIP = 512
-# The products of this many columns with as many others are summed at once, in registers.
-TILE = 2
 
 
 class Columns(NamedTuple):
@@ -33,19 +29,13 @@ class Columns(NamedTuple):
         return values
 
 
-@inline
-def _rows(columns: Columns, a: int, first: int, count: int) -> Lanes:
-    """Up to eight rows of column a. Any a beyond the predictors gives the outcome."""
-    x, y = columns.predictors, columns.outcome
-    return load_some(x[np.uint64(a)] if a < len(x) else y, first, count)
-
-
 def standardize(predictors: Floats, outcome: Floats, bounds: Ints) -> tuple[Columns, Floats]:
     """Also gives the `factor` of `Basis`."""
     sets, m = len(bounds) - 1, len(predictors) + 1
     (factor, transform), inflation = np.zeros((2, sets, m, m)), np.zeros(sets)
     columns = Columns(np.ascontiguousarray(predictors), np.ascontiguousarray(outcome), transform)
-    _factorize(columns, bounds, factor, inflation)
+    add_mean_products(columns[:2], bounds, factor)
+    _factorize(factor, transform, inflation)
     if (inflation < LARGEST_INFLATION).all():
         return columns, factor
     values, counts = np.vstack(columns[:2]), np.diff(bounds)
@@ -75,12 +65,11 @@ def _transform(columns: Columns, bounds: Ints, values: Floats) -> None:
 
 
 @lean_kernel
-def _factorize(columns: Columns, bounds: Ints, factors: Floats, inflation: Floats) -> None:
+def _factorize(factors: Floats, inverses: Floats, inflation: Floats) -> None:
     """`inflation` is the sum of the columns' variance inflation factors, each less 1."""
     m = factors.shape[1]
     for index in range(len(factors)):
-        factor, inverse = factors[index], columns.transform[index]
-        _mean_products(columns, bounds[index], bounds[index + 1], factor)
+        factor, inverse = factors[index], inverses[index]
         cholesky(factor, m)
         for entry in range(factor.size):
             inverse.flat[entry] = factor.flat[entry]
@@ -88,29 +77,3 @@ def _factorize(columns: Columns, bounds: Ints, factors: Floats, inflation: Float
         for a in range(m):
             row, column = factor[a], inverse[a:, a]
             inflation[index] += dot(row, row, a + 1) * dot(column, column, m - a) - 1
-
-
-@inline
-def _mean_products(columns: Columns, start: int, stop: int, out: Floats) -> None:
-    """Add them to the lower triangle."""
-    for strip in range(start, stop, STRIP):
-        end = min(strip + STRIP, stop)
-        whole = end - (end - strip) % WIDTH
-        for top in range(0, len(out), TILE):
-            for left in range(0, top + 1, TILE):
-                sums = local(splat(0.0), TILE, TILE)
-                for row in range(strip, whole, WIDTH):
-                    _add_tile(columns, top, left, row, WIDTH, sums)
-                _add_tile(columns, top, left, whole, end - whole, sums)
-                for i in range(TILE):
-                    for j in range(TILE):
-                        if left + j <= top + i < len(out):
-                            out[top + i, left + j] += total(sums[i, j]) * (1 / (stop - start))
-
-
-@inline
-def _add_tile(columns: Columns, top: int, left: int, row: int, count: int, sums: Lanes) -> None:
-    for i in range(TILE):
-        own = _rows(columns, top + i, row, count)
-        for j in range(TILE):
-            sums[i, j] += own * _rows(columns, left + j, row, count)

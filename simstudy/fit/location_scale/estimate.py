@@ -49,7 +49,7 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
     constants = problem.constants(design.bounds)
     likelihood = NaturalLikelihood(integrator, natural, constants)
     with np.errstate(all="ignore"):
-        estimate, covariance = natural.estimates(working, points, covariance)
+        estimate, covariance = natural.estimates(working, points, covariance, on_edge)
     coefficients = working.coefficients(np.arange(len(design)), points)
     fits = Fits(
         design.parameters,

@@ -6,7 +6,7 @@ from simstudy.fit.location_scale.standardise import Problem
 from simstudy.fit.location_scale.working import Working
 from simstudy.fit.random_effects import exact_limits
 from simstudy.model.parameters import Kind
-from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.blocks import block_transform
 from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
 
@@ -35,7 +35,7 @@ class Natural:
         return self.units.effects * np.exp(self.units.centring @ leading[..., None])
 
     def estimates(
-        self, working: Working, points: Floats, covariance: Floats
+        self, working: Working, points: Floats, covariance: Floats, on_edge: Bools
     ) -> tuple[Floats, Floats]:
         """The user's parameters and, by the delta method, their covariance."""
         units, count, own = self.units, self.leading, points[:, : self.leading]
@@ -53,7 +53,7 @@ class Natural:
         covariance = jacobian @ covariance @ jacobian.mT
         sets, columns = np.nonzero(undefined)
         covariance[sets, count + columns, count + columns] = np.nan
-        later = np.where(self.is_variance, later, exact_limits(later))
+        later = np.where(self.is_variance, later, exact_limits(later, on_edge[:, None]))
         return np.concatenate([leading, later], axis=1), covariance
 
     def coefficients(self, sets: Ints, values: Floats) -> Floats:
