@@ -35,11 +35,11 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
     return Fits(design.parameters, estimate, covariance, np.full(len(design), np.nan), ending, df)
 
 
-def left_out(design: Design) -> Ints:
-    """The number of rows of each subject whom the fit of one data set leaves out."""
+def identified_subjects(design: Design) -> Bools:
+    """Which subjects the fit of one data set uses."""
     columns, units, sets = _layout(design)
     within = np.unique(_owners(columns, units, sets))
-    return np.diff(units)[~_regress(columns[within], units, len(within))[1]]
+    return _regress(columns[within], units, len(within))[1]
 
 
 def _layout(design: Design) -> tuple[Floats, Ints, Ints]:

@@ -36,6 +36,13 @@ def test_it_says_which_rows_it_dropped_and_why(frame):
     assert "5 of 80 rows: 3 with missing y, 1 with missing x, 1 with a weight of 0" in str(fit)
 
 
+def test_two_step_drops_the_rows_of_a_subject_without_a_slope(frame):
+    short = frame.drop(index=[9, 10, 11]).sample(frac=1, random_state=1)
+    fit = simstudy.fit(short, "y ~ time + (time | id)", method="two_step")
+    assert (fit.n_obs, fit.n_units, [*fit.dropped.values()]) == (76, {"id": 19}, [1])
+    pd.testing.assert_frame_equal(fit.rows, short[short.id != 2])
+
+
 def test_identifiers_that_are_equal_as_numbers_stay_apart(frame, tmp_path):
     codes = frame.id.map(lambda unit: f"{1 + unit // 2}.1{'0' * (unit % 2)}")
     frame.assign(id=codes).to_csv(tmp_path / "data.csv", index=False)

@@ -12,7 +12,7 @@ from simstudy.analysis.model_at import ModelAt, intraclass_correlations, mixed_r
 from simstudy.errors import InputError, SimstudyError
 from simstudy.fit.basis import orthonormal
 from simstudy.fit.result import STATUSES, Ending
-from simstudy.fit.two_step import left_out
+from simstudy.fit.two_step import identified_subjects
 from simstudy.infer.analyse import model_outcome
 from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import MEASURES
@@ -51,23 +51,26 @@ class Estimates:
         self.spec, self.design, self.fits = fitted.spec, fitted.design, fitted.fits
         outcome = model_outcome(fitted, alpha)
         self.terms = frame(fitted.names, {name: getattr(outcome, name)[0] for name in MEASURES})
-        self.loglik, self.n_obs = float(outcome.loglik[0]), int(self.design.bounds[1])
         self.status, self.reason = STATUSES[outcome.status[0]], outcome.reasons[outcome.reason[0]]
-        self.usable = bool(outcome.usable[0])
+        self.loglik, self.usable = float(outcome.loglik[0]), bool(outcome.usable[0])
         if self.fits.ending[0] == Ending.RANK_DEFICIENT:
             self.reason += _repeated_columns(self.design)
         self.dropped = _dropped_rows(self.spec, batch, self.design)
         groups = [*self.design.groupings, *filter(None, [self.design.cluster])]
         self.n_units = {group.name: int(group.counts[0]) for group in groups}
-        if self.spec.method == "two_step" and self.usable and len(sizes := left_out(self.design)):
-            self.n_obs -= int(sizes.sum())
-            self.n_units[groups[0].name] -= len(sizes)
-            self.dropped["a subject whose own regression is not identified"] = int(sizes.sum())
+        self._used = np.arange(batch.n_rows)[self.design.kept]
+        if self.spec.method == "two_step" and self.usable:
+            subjects = identified_subjects(self.design)
+            self.n_units[groups[0].name] = int(subjects.sum())
+            self._used = self._used[subjects[groups[0].codes]]
+        self.n_obs = len(self._used)
+        if left_out := int(self.design.bounds[1]) - self.n_obs:
+            self.dropped["a subject whose own regression is not identified"] = left_out
 
     @property
     def rows(self) -> pd.DataFrame:
         """The rows of `data` that were used."""
-        return self.data if self.design.rows is None else self.data.iloc[np.sort(self.design.rows)]
+        return self.data.iloc[np.sort(self._used)]
 
     @cached_property
     def covariance(self) -> pd.DataFrame:

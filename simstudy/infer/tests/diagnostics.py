@@ -115,26 +115,23 @@ class Sample(NamedTuple):
 Found = tuple[Floats, Floats | float, Floats]
 
 
-def _explained(sample: Sample, columns: Floats) -> tuple[Floats, Floats, Floats]:
-    """The squared residuals' mean, the sum of squares that the columns explain, and its df."""
-    squares = sample.residuals**2
-    stacked = np.concatenate([np.ones_like(squares)[None], columns, squares[None]])
+def _squares_test(sample: Sample, variance: Floats) -> Found:
+    """How much of the squared residuals the predictors explain, in units of their variance."""
+    squares = sample.residuals[None] ** 2
+    stacked = np.concatenate([np.ones_like(squares), sample.predictors, squares])
     factor = orthonormal(stacked.reshape(len(stacked), -1), sample.bounds).factor
-    df = (np.linalg.diagonal(factor)[:, 1:-1] > 0).sum(axis=1)
-    explained = squares.shape[1] * (factor[:, -1, 1:-1] ** 2).sum(axis=1)
-    return factor[:, -1, 0], explained, np.where((df > 0) & (df < squares.shape[1] - 1), df, np.nan)
+    rank, n = (np.linalg.diagonal(factor)[:, 1:-1] > 0).sum(axis=1), squares.shape[2]
+    df = np.where((rank > 0) & (rank < n - 1), rank, np.nan)
+    statistic = n * (factor[:, -1, 1:-1] ** 2).sum(axis=1) / variance
+    return statistic, df, scipy.special.chdtrc(df, statistic)
 
 
 def breusch_pagan(sample: Sample) -> Found:
-    mean, explained, df = _explained(sample, sample.predictors)
-    statistic = explained / (2 * mean**2)
-    return statistic, df, scipy.special.chdtrc(df, statistic)
+    return _squares_test(sample, 2 * (sample.residuals**2).mean(axis=1) ** 2)
 
 
 def breusch_pagan_koenker(sample: Sample) -> Found:
-    _, explained, df = _explained(sample, sample.predictors)
-    statistic = explained / (sample.residuals**2).var(axis=1)
-    return statistic, df, scipy.special.chdtrc(df, statistic)
+    return _squares_test(sample, (sample.residuals**2).var(axis=1))
 
 
 def white(sample: Sample) -> Found:
@@ -156,11 +153,9 @@ def durbin_watson(sample: Sample) -> Found:
     variance = 2 * (second - first * mean) / ((n - size) * (n - size + 2))
     weight = mean * (4 - mean) / variance - 1
     shapes = weight * mean / 4, weight * (1 - mean / 4)
-    tails = (
-        scipy.special.betainc(*shapes, statistic / 4),
-        scipy.special.betaincc(*shapes, statistic / 4),
-    )
-    return statistic, np.nan, 2 * np.minimum(*tails)
+    below, above = scipy.special.betainc, scipy.special.betaincc
+    p = 2 * np.minimum(below(*shapes, statistic / 4), above(*shapes, statistic / 4))
+    return statistic, np.nan, p
 
 
 def _squared(matrices: Floats) -> Floats:
