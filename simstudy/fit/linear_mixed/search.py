@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from simstudy.fit.linear_mixed.em import Em
 from simstudy.fit.linear_mixed.engine import Engine
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.random_effects import EDGE_DISTANCE
@@ -53,16 +54,23 @@ def moment_start(problem: Problem, engine: Engine, sets: Ints) -> tuple[Floats, 
 def search(problem: Problem, engine: Engine, sets: Ints, start: Floats) -> Optimum:
     """The highest maximum found. The engine's last points are those that this returns."""
     climb = partial(maximize, engine.objective, tolerance=TOLERANCE, noise=NOISE)
-    best = climb(start, sets, max_passes=FIRST_PASSES)
+    em = Em.of(engine)
+    best = climb(em.settle(sets, start) if em else start, sets, max_passes=FIRST_PASSES)
     if len(slow := np.flatnonzero(~best.converged)):
         starts = _less_one_rank(problem, sets[slow], best.point[slow])
         found = climb(starts, sets[slow], max_passes=FIRST_PASSES)
         better = found.converged & (found.value > best.value[slow] - TOLERANCE)
         best.put(slow[better], found, better)
     doubted = np.flatnonzero(_doubtful(problem, sets, start, best))
+    if em and len(doubted):
+        scouted, agree = em.scout(sets[doubted], best.point[doubted])
+        agree &= best.converged[doubted]
+        doubted, scouted = doubted[~agree], scouted[~agree]
     if not len(doubted):
         return best
     starts = _other_starts(problem, sets[doubted], best.point[doubted])
+    if em:
+        starts = np.concatenate([starts, scouted[:, None], start[doubted, None]], 1)
     count = starts.shape[1]
     found = climb(starts.reshape(-1, start.shape[1]), np.repeat(sets[doubted], count))
     heights = np.where(found.converged, found.value, -np.inf).reshape(-1, count)

@@ -1,10 +1,12 @@
-"""Pools, families of subjects and chains, on the data that decide whether they are used."""
+"""Pools, families of subjects, chains and EM, on the data that decide whether they are used."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from simstudy.fit.linear_mixed.em import Em
+from simstudy.fit.linear_mixed.general import General
 from simstudy.fit.linear_mixed.passes import Passes
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.result import Ending
@@ -65,3 +67,24 @@ def test_a_chain_that_peaks_at_a_rho_of_1_regresses_the_differences():
     for index in np.flatnonzero(fits.ending == Ending.BOUNDARY):
         x, y = frames[index].groupby("id")[["x", "y"]].diff().dropna().to_numpy().T
         assert_allclose(fits.estimate[index, [1, -1]], [x @ y / (x @ x), 1], atol=1e-5)
+
+
+def test_em_steps_near_the_maximum_of_unstructured_residuals():
+    spec, design, fits = fitted(over_time("un", "y ~ x"), panel(0, 60, 4).query("time <= id % 9"))
+    problem, first = Problem(design, spec), np.zeros(1, np.int64)
+    settled = Em.of(General(problem)).settle(first, problem.usual(first))
+    values = problem.values(first, problem.entries(first, settled), np.zeros(1))
+    assert_allclose(values[0], fits.estimate[0, 2:], atol=1e-3)
+
+
+def test_scouts_find_higher_maxima_among_very_few_subjects(monkeypatch):
+    keys, frames = over_time("un", "y ~ x"), [panel(seed, 5, 3) for seed in range(100)]
+    fits = fitted(keys, *frames)[2]
+    with monkeypatch.context() as patch:
+        patch.setattr(Em, "of", lambda engine: None)
+        gains = fits.loglik - fitted(keys, *frames)[2].loglik
+    index = np.nanargmax(gains)
+    assert gains[index] > 0.01 and np.nanmin(gains) > -1e-6
+    spec, design, alone = fitted(keys, frames[index])
+    assert_array_equal(alone.estimate[0], fits.estimate[index])
+    assert_allclose(alone.loglik[0], Twin(spec, design).solve(alone.estimate[0, 2:])[2], atol=1e-7)
