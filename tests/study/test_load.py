@@ -121,6 +121,7 @@ BAD = {
     "aliases": (BOMB, "limit", "aliases"),
     "circular alias": ("data: &a {units: *a}\n", "limit"),
     "nesting": ("data: " + "[" * 100_000, "limit"),
+    "nested lists": ("data:\n" + "- " * 100_000, "limit"),
     "cells": (edited("[10, 20]", "range(10, 60000)"), "119,980 cells", "limit"),
     "levels": (edited("[10, 20]", "range(10, 1000000000000)"), "limit"),
 }

@@ -1,5 +1,6 @@
 """Users' own generators, fitters and measures, and the statsmodels adapters."""
 
+import random
 import subprocess
 import sys
 import warnings
@@ -100,6 +101,26 @@ def test_random_fitters_and_generators_repeat_in_any_batch():
     assert [truth.value for truth in cell.truths["t"].values()] == [None, 0.5, None]
     fit = simstudy.fit(draw_frame(cell, 1, 4), "y ~ arm")
     np.testing.assert_allclose(fit.terms.estimate, one["t"].estimate[0])
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        np.random.normal,
+        np.random.default_rng(3).normal,
+        np.random.RandomState(3).normal,
+        stats.t(3).rvs,
+        random.gauss,
+        random.random,
+    ],
+)
+def test_a_random_generator_that_a_function_holds_follows_the_replication(draw):
+    condition = with_fitter(lambda data: pd.Series({"a": draw()}))
+    keys, whole = load_study(condition).cells[0].keys, outcomes(condition)["own"].estimate
+    draw()
+    assert load_study(condition).cells[0].keys == keys
+    assert outcomes(condition, range(4, 5))["own"].estimate == whole[4]
+    assert len(np.unique(whole)) == len(whole)
 
 
 def test_a_generator_that_fails_or_loses_a_level_spoils_one_data_set():

@@ -45,6 +45,8 @@ def read_text(content: str | bytes) -> Any:
         ) from None
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_message(error)) from None
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
     return None if root is None else _Expansion().value(root, 0)
 
 
@@ -72,23 +74,14 @@ class _Loader(yaml.BaseLoader):
 
     def __init__(self, content: str | bytes) -> None:
         super().__init__(content)
-        self.depth = 0
         # Text copied from a web page has these in place of spaces.
         self.buffer: str = self.buffer.replace("\N{NO-BREAK SPACE}", " ")
 
     def resolve(self, kind: type, value: object, implicit: Any) -> str:
         return _PLAIN if kind is yaml.ScalarNode and implicit[0] else ""
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise InputError(f"line {self.line + 1}: {_TOO_DEEP}")
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
-
     def fetch_flow_collection_start(self, token: type) -> None:
-        # The scanner reads ahead of `compose_node`, in time that grows with the depth.
+        # The scanner reads ahead, in time that grows with the depth.
         if self.flow_level > MAX_DEPTH:
             raise InputError(f"line {self.line + 1}: {_TOO_DEEP}")
         super().fetch_flow_collection_start(token)

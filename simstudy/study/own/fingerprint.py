@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from simstudy.errors import InputError
 from simstudy.generate.random import digest
+from simstudy.study.own.randomness import GENERATORS, pickle_with_globals
 
 _LIBRARIES = [Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[2]]
 
@@ -42,7 +43,7 @@ def freeze(function: Callable[..., Any]) -> Frozen:
     for module in added:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return Frozen(fingerprint, cloudpickle.dumps(function), outline)
+        return Frozen(fingerprint, pickle_with_globals(function), outline)
     except Exception as error:
         raise InputError(f"the function cannot be sent to workers: {error}") from None
     finally:
@@ -72,13 +73,13 @@ def _names(code: CodeType, *operations: str) -> Iterator[str]:
             yield from _names(constant, *operations)
 
 
-def _definitions_in(holder: object) -> list[Any]:
-    """The functions and classes that a pickle of it would only name."""
+def _held_by(holder: object) -> list[Any]:
+    """The functions, classes and random generators in a library's object."""
     found = []
 
     class Finder(pickle.Pickler):
         def persistent_id(self, part: object) -> bool | None:
-            if not isinstance(part, FunctionType | type):
+            if not isinstance(part, (FunctionType, type, *GENERATORS)):
                 return None
             found.append(part)
             return True
@@ -120,6 +121,8 @@ class _Walk:
             )
         if isinstance(value, partial):
             return self.describe((value.func, value.args, value.keywords))
+        if isinstance(value, MethodType) and type(value.__self__) in GENERATORS:
+            return value.__qualname__
         if isinstance(value, MethodType):
             return self.describe((value.__func__, value.__self__))
         if isinstance(value, property):
@@ -136,10 +139,7 @@ class _Walk:
             if is_definition:
                 version = getattr(sys.modules[name.partition(".")[0]], "__version__", "")
                 return [name, value.__name__, str(version)]
-            from dask.base import tokenize
-
-            self.hidden.append(_definitions_in(value))
-            return tokenize(value)
+            return self._library_object(value)
         if name in sys.modules and name != "__main__":
             self.modules.add(sys.modules[name])
         if isinstance(value, FunctionType):
@@ -148,6 +148,15 @@ class _Walk:
         own = {k: v for k, v in members.items() if not k.startswith(("__", "_abc")) or callable(v)}
         bases = value.__bases__ if isinstance(value, type) else () if is_definition else (owner,)
         return self.describe((own, bases))
+
+    def _library_object(self, value: object) -> str:
+        from dask.base import tokenize
+
+        held = _held_by(value)
+        definitions = [part for part in held if not isinstance(part, GENERATORS)]
+        self.hidden.append(definitions)
+        # The state of a generator, as in scipy's distributions, is no part of a method.
+        return tokenize(value if held == definitions else pickle_with_globals(value))
 
     def _function(self, function: FunctionType) -> Any:
         names = sorted(set(_names(function.__code__, "LOAD_GLOBAL", "LOAD_NAME")))

@@ -17,7 +17,8 @@ from simstudy.model.options import parse_process
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import find_name, normalise
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.study.own.method import Method, attempt, keeping_random_state
+from simstudy.study.own.method import Method, attempt
+from simstudy.study.own.randomness import keeping_random_state
 from simstudy.study.spec import UNTESTED
 
 # The arguments that are read as in any model, to decide its truths.

@@ -16,7 +16,8 @@ from simstudy.model.evaluate import constant
 from simstudy.model.keys import mapping
 from simstudy.model.spec import ModelSpec
 from simstudy.study.own.fitter import coded_reasons
-from simstudy.study.own.method import Bind, Method, attempt, keeping_random_state
+from simstudy.study.own.method import Bind, Method, attempt
+from simstudy.study.own.randomness import keeping_random_state
 
 # The levels of categorical columns are those that this many data sets show.
 SAMPLE_SETS = 10

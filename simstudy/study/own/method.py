@@ -2,10 +2,8 @@
 
 import inspect
 import pickle
-import random
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -14,6 +12,7 @@ import numpy as np
 
 from simstudy.errors import InputError, unknown
 from simstudy.study.own.fingerprint import Frozen, freeze
+from simstudy.study.own.randomness import seed_globals
 from simstudy.study.own.registry import describe, find
 
 _thawed = lru_cache(maxsize=32)(pickle.loads)
@@ -33,9 +32,7 @@ class Method:
         return [self.code.fingerprint, self.arguments]
 
     def call(self, first: Any, seed: int, alpha: float | None = None) -> Any:
-        """Numpy's and Python's global generators are seeded too, for code that uses them."""
-        np.random.seed([seed % 2**32, seed >> 32])
-        random.seed(seed)
+        seed_globals(seed)
         given = {
             key: alpha if key == "alpha" else np.random.default_rng(seed) for key in self.takes
         }
@@ -92,14 +89,3 @@ def attempt(action: Callable[[], Any], strict: bool = False) -> tuple[Any, str]:
                 raise
             return None, describe(error)
     return result, describe(caught[0].message) if caught else ""
-
-
-@contextmanager
-def keeping_random_state() -> Iterator[None]:
-    """Undo what `Method.call` does to the global generators."""
-    states = np.random.get_state(), random.getstate()
-    try:
-        yield
-    finally:
-        np.random.set_state(states[0])
-        random.setstate(states[1])
