@@ -1,12 +1,10 @@
 """A fit of pilot data becomes a condition: estimates as truths, and the design as factors."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import yaml
 
 from simstudy.errors import InputError
 from simstudy.model.data import as_categorical
@@ -15,6 +13,7 @@ from simstudy.model.options import parse_model
 from simstudy.model.spec import KEYS, PROCESS_KEYS, ModelSpec
 from simstudy.planning.pilot_design import PilotDesign
 from simstudy.study.condition.files import new_path
+from simstudy.study.condition.yaml_text import to_text
 from simstudy.study.load import load_study
 
 if TYPE_CHECKING:
@@ -35,39 +34,22 @@ def pilot(fit: "Fit", name: str | Path, *, resample: bool = True) -> Path:
     """
     _check(fit)
     path = new_path(name)
-    design = PilotDesign(_predictors(fit), fit.spec)
-    keys, table = dict[str, Any](), path.with_name(f"{path.stem}_predictors.parquet")
-    if resample and len(design.groups) < 2:
-        keys, frame = design.resampled()
-    else:
-        design.describe()
-    if keys and table.exists():
+    table = path.with_name(f"{path.stem}_predictors.parquet")
+    design = PilotDesign(_predictors(fit), fit.spec, resample)
+    if design.resample and table.exists():
         raise InputError(f"{table} exists already: choose another name, or remove it")
     path.parent.mkdir(parents=True, exist_ok=True)
+    if design.resample:
+        design.frame.to_parquet(table, index=False)
+    path.write_text(HEADER + to_text(_condition(fit, design, table.name)), encoding="utf-8")
     try:
-        if keys:
-            frame.to_parquet(table, index=False)
-        condition = _condition(fit, design, keys and {"file": table.name} | keys)
-        text = yaml.dump(condition, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=500)
-        path.write_text(HEADER + text, encoding="utf-8")
         load_study(path)
     except InputError as error:
-        for written in (path, table) if keys else (path,):
-            written.unlink(missing_ok=True)
+        for written in (path, table) if design.resample else (path,):
+            written.unlink()
         error.file = "this fit gives no valid condition"
         raise
     return path
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_list(self, data: Any) -> yaml.SequenceNode:
-        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Dumper.add_representer(list, _Dumper.represent_list)
 
 
 def _check(fit: "Fit") -> None:
@@ -108,21 +90,19 @@ def _failures(spec: ModelSpec) -> str | None:
     return None
 
 
-def _condition(fit: "Fit", design: PilotDesign, resample: dict[str, Any]) -> dict[str, Any]:
+def _condition(fit: "Fit", design: PilotDesign, table: str) -> dict[str, Any]:
     model = _model_keys(fit.spec)
     process = {key: model[key] for key in PROCESS_KEYS if key in model and key != "levels"}
     if fit.design.categories and fit.design.categories != ("0", "1"):
         process["levels"] = list(fit.design.categories)
     # A correlation with a variance of 0 has no estimate, and needs no truth.
-    estimates = {
-        name: value for name, value in fit.terms["estimate"].items() if not math.isnan(value)
-    }
+    estimates = fit.terms["estimate"].dropna()
     # A rounded correlation could leave the matrices that a boundary fit lies on the edge of.
     digits = 6 if fit.status == "converged" else 17
     data = {
         "units": design.units,
         "crossed": design.crossed,
-        "resample": resample,
+        "resample": design.resample and {"file": table} | design.resample,
         "variables": design.variables,
         **process,
         "missing": f"bernoulli({design.empty:.4g})" if design.empty > 1e-9 else None,

@@ -1,7 +1,6 @@
 """A pilot study's units and predictors, as the keys of a condition."""
 
 import json
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,21 +15,19 @@ MOST_STEPS = 30
 SIZES = (1, 2, 4)
 
 
-@dataclass
 class PilotDesign:
     """`frame` holds the rows that were fitted, and only the predictors and groups."""
 
-    frame: pd.DataFrame
-    spec: ModelSpec
-    factors: dict[str, Any] = field(default_factory=dict)
-    units: dict[str, str] = field(default_factory=dict)
-    crossed: list[str] = field(default_factory=list)
-    variables: dict[str, str] = field(default_factory=dict)
-    # The share of the layout's rows that the pilot lacks.
-    empty: float = 0.0
-
-    def __post_init__(self) -> None:
-        spec = self.spec
+    def __init__(self, frame: pd.DataFrame, spec: ModelSpec, resample: bool) -> None:
+        self.frame, self.spec = frame, spec
+        self.factors: dict[str, Any] = {}
+        self.units: dict[str, str] = {}
+        self.crossed: list[str] = []
+        self.variables: dict[str, str] = {}
+        # The keys of `resample` but for its file, which holds `frame`.
+        self.resample: dict[str, Any] = {}
+        # The share of the layout's rows that the pilot lacks.
+        self.empty = 0.0
         groups = (*spec.groups, spec.cluster or (), spec.residual.subject if spec.residual else ())
         named = dict.fromkeys(name for group in groups for name in group)
         # Outermost first. One whose labels are also a predictor's levels is drawn as a predictor.
@@ -41,30 +38,26 @@ class PilotDesign:
         )
         self.predictors = [name for name in self.frame if name not in self.groups]
         self.row = self._unused("occasion" if self.groups else "id")
-
-    def resampled(self) -> tuple[dict[str, Any], pd.DataFrame]:
-        """The keys of `resample` but for its file, and the table for that file."""
         self._add_units()
         self._add_time()
-        frame = self.frame.drop(columns=list(self.variables))
+        if resample and len(self.groups) < 2:
+            self._add_resampling()
+        else:
+            self._add_visits()
+            for name in [name for name in self.predictors if name not in self.variables]:
+                self.variables[name] = self._by_position(name) or self._distribution(name)
+
+    def _add_resampling(self) -> None:
+        self.frame = self.frame.drop(columns=list(self.variables))
         if self.groups and self.frame.groupby(self.groups, observed=True).size().nunique() > 1:
             factor = self.units[self.row]
             self.factors[factor], self.units[self.row] = "pilot", f"${{factors.{factor}}}"
-            if len(frame.columns) == 1:
-                frame = frame.assign(**{self._unused("position"): self._positions()})
-        columns = [name for name in frame if name not in self.groups]
-        keys = {"columns": columns} | ({"cluster": self.groups[0]} if self.groups else {})
-        return keys if columns else {}, frame
-
-    def describe(self) -> None:
-        """Draw each predictor by itself, with its mean and spread or its levels' shares."""
-        self._add_units()
-        self._add_time()
-        self._add_visits()
-        for name in self.predictors:
-            if name not in self.variables:
-                scheduled = self._by_position(name) if self.groups else ""
-                self.variables[name] = scheduled or self._distribution(name)
+            if len(self.frame.columns) == 1:
+                self.frame[self._unused("position")] = self._positions(self.frame)
+        if columns := [name for name in self.frame if name not in self.groups]:
+            self.resample["columns"] = columns
+            if self.groups:
+                self.resample["cluster"] = self.groups[0]
 
     def _add_units(self) -> None:
         for place, name in enumerate(self.groups):
@@ -90,9 +83,8 @@ class PilotDesign:
         for name in self.predictors if self.groups else ():
             if isinstance(self.frame[name].dtype, pd.CategoricalDtype):
                 continue
-            ordered = self.frame.sort_values([*self.groups, name], kind="stable")
-            places = ordered.groupby(self.groups, observed=True).cumcount().to_numpy()
-            values = ordered[name].to_numpy()
+            ordered = self._ordered_by(name)
+            places, values = self._positions(ordered), ordered[name].to_numpy()
             step = np.ptp(values) / max(places.max(), 1)
             if step and places.max() and np.allclose(values, values.min() + step * places, 1e-12):
                 self.frame = ordered
@@ -101,14 +93,10 @@ class PilotDesign:
 
     def _by_position(self, name: str) -> str:
         """A schedule that every unit shares, repeated if there are more occasions."""
-        for frame in (self.frame, self.frame.sort_values([*self.groups, name], kind="stable")):
-            values = frame[name].groupby(frame.groupby(self.groups, observed=True).cumcount())
-            schedule = values.first().tolist()
-            if (
-                values.nunique().max() == 1
-                and len(set(schedule)) > 1
-                and len(schedule) <= MOST_STEPS
-            ):
+        for frame in (self.frame, self._ordered_by(name)) if self.groups else ():
+            values = frame[name].groupby(self._positions(frame))
+            schedule, is_shared = values.first().tolist(), values.nunique().max() == 1
+            if is_shared and len(set(schedule)) > 1 and len(schedule) <= MOST_STEPS:
                 return self._following(schedule)
         return ""
 
@@ -128,6 +116,7 @@ class PilotDesign:
         return f"{chain}{_literal(schedule[-1])}{')' * len(steps)}"
 
     def _distribution(self, name: str) -> str:
+        """One with the predictor's mean and spread, or its levels' shares."""
         column, per = self.frame[name], ""
         for unit in self.groups:
             keys = [unit] if unit in self.crossed else [*self.inside.get(unit, []), unit]
@@ -153,8 +142,11 @@ class PilotDesign:
         draw = f"exp({draw})" if positive else draw
         return f"maximum(round({draw}), 1)" if positive and (column % 1 == 0).all() else draw
 
-    def _positions(self) -> pd.Series:
-        return self.frame.groupby(self.groups, observed=True).cumcount()
+    def _ordered_by(self, name: str) -> pd.DataFrame:
+        return self.frame.sort_values([*self.groups, name], kind="stable")
+
+    def _positions(self, frame: pd.DataFrame) -> np.ndarray:
+        return frame.groupby(self.groups, observed=True).cumcount().to_numpy()
 
     def _count(self, names: list[str]) -> int:
         return len(self.frame[list(dict.fromkeys(names))].drop_duplicates()) if names else 1

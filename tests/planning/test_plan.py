@@ -99,6 +99,13 @@ def test_predictors_are_resampled_by_cluster():
         simstudy.pilot(fit, "next")
 
 
+def test_labels_that_look_like_numbers_stay_labels():
+    frame, months = simstudy.draw(PILOT), ["08", "07", "1e3"]
+    frame["month"] = pd.Categorical.from_codes(frame.person % 3, months)
+    simstudy.pilot(simstudy.fit(frame, "y ~ month", levels={"month": months}), "next")
+    assert list(load_study("next").cells[0].truths["planned"])[1:3] == ["month[07]", "month[1e3]"]
+
+
 def test_coefficients_that_depend_on_the_size_are_refused():
     with pytest.raises(simstudy.InputError, match="change with the sample's size"):
         simstudy.pilot(simstudy.fit(simstudy.draw(PILOT), "y ~ poly(age, 2)"), "next")

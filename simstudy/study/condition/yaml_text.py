@@ -50,6 +50,10 @@ def read_text(content: str | bytes) -> Any:
     return None if root is None else _Expansion().value(root, 0)
 
 
+def to_text(keys: Mapping[str, Any]) -> str:
+    return yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=500)
+
+
 def plain(value: Any) -> Any:
     """A copy of a value from Python that holds only what a file could."""
     return _Expansion().value(value, 0)
@@ -67,6 +71,21 @@ def _syntax_message(error: yaml.MarkedYAMLError) -> str:
         mend = "Remove any ``` lines, and quote text that begins with a backquote"
     place = f"line {mark.line + 1}: " if mark else ""
     return f"{place}not valid YAML ({problem}). {mend}"
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes lists on one line, and quotes text that we would read as a number."""
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        node = super().represent_data(data)
+        if isinstance(node, yaml.SequenceNode):
+            node.flow_style = True
+        elif isinstance(node, yaml.ScalarNode) and isinstance(data, str) and scalar(data) != data:
+            node.style = "'"
+        return node
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
 
 
 class _Loader(yaml.BaseLoader):
