@@ -121,9 +121,8 @@ def _rebuild(store: Store, index: int) -> Cell:
     record = store.record
     stored = record["cells"][index]
     with located(file=store.folder):
-        [cell] = build_cells(
-            record["condition"], [stored["factors"]], record["seed"], record["alpha"]
-        )
+        condition, levels = record["condition"], [stored["factors"]]
+        [cell] = build_cells(condition, levels, record["seed"], record["alpha"])
         if cell.keys != keys_of(stored):
             changed = "simstudy" if record["numerics"] != NUMERICS else "a method or the pilot data"
             raise InputError(f"{changed} changed since this run, so it cannot be replayed exactly")

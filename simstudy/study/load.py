@@ -20,7 +20,6 @@ from simstudy.study.condition.references import (
     References,
     fill,
     filled_factors,
-    has_own_methods,
     mentioned,
 )
 from simstudy.study.condition.scalars import as_text, fraction_below, whole_between
@@ -49,7 +48,7 @@ def load_study(condition: Condition | None, overrides: Overrides = ()) -> Study:
         config["name"] = config["name"] or (path.stem if path else "study")
         study = _build_study(config)
         _drop_spare_truths(study, config, own_factors)
-    _note_unused(study.condition)
+    _note_unused(study)
     return study
 
 
@@ -116,14 +115,14 @@ def _true_names(study: Study) -> dict[str, None]:
     return {name: None for cell in study.cells for name in cell.data.truth}
 
 
-def _note_unused(condition: Mapping[str, Any]) -> None:
+def _note_unused(study: Study) -> None:
     """A misspelt factor in a file that builds on another is otherwise a valid new one."""
-    keys = [condition["data"], condition["models"], condition["tests"]]
-    # A user's own function takes factors by the names of its parameters.
-    if not has_own_methods(condition):
-        for name in sorted(condition["factors"].keys() - mentioned(condition["factors"], keys)):
-            message = f"nothing uses the factor '{name}', so it changes no result"
-            warnings.warn(message, stacklevel=3)
+    keys = [study.condition[key] for key in ("data", "models", "tests")]
+    unused = study.factors.keys() - mentioned(study.factors, keys)
+    if unused:
+        unused -= {name for cell in study.cells for name in cell.own_arguments}
+    for name in sorted(unused):
+        warnings.warn(f"nothing uses the factor '{name}', so it changes no result", stacklevel=3)
 
 
 def _text(value: Any) -> str:

@@ -42,6 +42,12 @@ class Cell:
     # By term, in the order of the outcome's terms.
     truths: Mapping[str, Mapping[str, Truth]]
 
+    @property
+    def own_arguments(self) -> list[str]:
+        """What a user's own generator and fitters are given. A factor reaches them by its name."""
+        methods = (getattr(part, "method", None) for part in (self.data, *self.models.values()))
+        return [name for method in methods for name in getattr(method, "arguments", ())]
+
     def fitted_for(self, name: str) -> tuple[str, ...]:
         """The models that this model or test needs."""
         return self.tests[name].models if name in self.tests else (name,)

@@ -208,6 +208,14 @@ def test_a_file_builds_on_others():
     assert (study.cells[0].tests, study.cells[0].data.truth["var(Intercept|id)"]) == ({}, 3)
 
 
+def test_an_override_beats_every_spelling_of_a_models_truth():
+    small = "models: {small: {truth: {%s: 5}}}"
+    write("conditions/base.yaml", "defaults: [trial]\n" + small % "var(Intercept|id)")
+    write("conditions/child.yaml", "defaults: [base]\n" + small % "var(Intercept | id)")
+    study = load_study("child", ["models.small.truth.var(Intercept|id)=7"])
+    assert study.cells[0].truths["small"]["var(Intercept|id)"].value == 7
+
+
 def test_a_site_file_keeps_its_shell_variables():
     write("cluster/site.yaml", "defaults: [slurm]\nsetup: ['cd ${HOME%/*}']\n")
     cluster = load_study("trial", {"cluster": {"name": "site", "workers": 3}}).cluster

@@ -181,6 +181,14 @@ def test_a_result_that_raises_when_it_is_read_is_a_failed_fit():
     assert set(reasons(outcome)) == {"RuntimeError: no covariance"}
 
 
+def test_a_factor_that_no_function_takes_is_noted():
+    simstudy.generator(lambda rng, n, d=0: two_groups(rng, n, d), name="mine")
+    condition = changed(T_TEST, factors={"n": 8, "dd": 1}, data={"generator": "mine"})
+    with pytest.warns(UserWarning, match="nothing uses the factor 'dd'") as caught:
+        load_study(condition)
+    assert len(caught) == 1
+
+
 def test_only_built_in_models_are_tested():
     simstudy.fitter(difference)
     models = T_TEST["models"] | {"arm": {"fitter": "difference", "formula": "y ~ arm"}}
@@ -265,7 +273,7 @@ def test_an_edit_outdates_the_results_of_a_generator():
             assert rounding in choices
             return pd.DataFrame({"arm": [0, 1] * 4, "y": rounding(rng.normal(size=8))})
 
-        return load_study(changed(T_TEST, data={"generator": "rounded"})).cells[0].keys
+        return load_study(changed(T_TEST, factors={}, data={"generator": "rounded"})).cells[0].keys
 
     assert keys(0) == keys(0) != keys(1)
 

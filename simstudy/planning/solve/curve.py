@@ -55,7 +55,7 @@ class Curve:
         return max(self.study.replications, self.effort(self.found) // 2)
 
     def level(self, value: float) -> Level:
-        return int(value) if self.is_size else self.sign * float(value)
+        return self.sign * (int(value) if self.is_size else float(value))
 
     def levels(self, value: float) -> dict[str, Level]:
         return {name: self.others.get(name, self.level(value)) for name in self.study.factors}

@@ -14,7 +14,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from simstudy.errors import InputError, located, unknown
+from simstudy.errors import InputError, located
+from simstudy.model.keys import mapping
 from simstudy.model.spelling import normalise
 from simstudy.study.condition import files
 from simstudy.study.condition.yaml_text import read_file
@@ -95,11 +96,9 @@ class _Files:
 
     def _prepare_condition(self, keys: Keys, folder: Path) -> None:
         """Do what needs to know which file a key came from."""
-        for key in keys:
-            if key not in self.valid:
-                raise (
-                    InputError(_NO_CLUSTER) if key == "cluster" else unknown("key", key, self.valid)
-                )
+        if "cluster" in keys:
+            raise InputError(_NO_CLUSTER)
+        mapping(keys, self.valid)
         match keys:
             case {"data": {"truth": dict(truth)}}:
                 with located("data", "truth"):

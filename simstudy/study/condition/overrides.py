@@ -21,17 +21,16 @@ class Override(NamedTuple):
 
     key: str
     value: Any
-    sign: str = ""
+    sign: str
 
 
 def parse_overrides(overrides: Overrides) -> tuple[list[Override], dict[str, Any]]:
     """Those that change a key, and apart from them the `condition` and `cluster` they choose."""
-    if isinstance(overrides, Mapping):
-        parsed = [_signed(key, value) for key, value in plain(overrides).items()]
-    else:
-        parsed = [_parse_word(word) for word in overrides]
+    is_mapping = isinstance(overrides, Mapping)
     changes, chosen = [], {}
-    for key, value, sign in parsed:
+    for signed, value in plain(overrides).items() if is_mapping else map(_parse_word, overrides):
+        key = signed.lstrip("+~")
+        sign = signed.removesuffix(key)[:1]
         if key == "cluster" and isinstance(value, dict):
             settings, value = value, value.pop("name", None)
             changes.append(Override(key, settings, sign))
@@ -55,21 +54,15 @@ def apply_override(config: dict[str, Any], override: Override) -> None:
     _set(entries, path, None if override.sign == "~" else override.value, override.sign)
 
 
-def _signed(key: str, value: Any) -> Override:
-    bare = key.lstrip("+~")
-    return Override(bare, value, key[0] if bare != key else "")
-
-
-def _parse_word(word: str) -> Override:
+def _parse_word(word: str) -> tuple[str, Any]:
     key, equals, text = (part.strip() for part in word.partition("="))
     if not key or not (equals or key.startswith("~")):
         raise InputError(
             f"expected KEY=VALUE, not '{word}'. Write condition=NAME, or factors.subjects=50,100 "
             "with no spaces"
         )
-    override = _signed(key, text)
-    with located(override.key):
-        return override._replace(value=_parse_value(override.key, text))
+    with located(bare := key.lstrip("+~")):
+        return key, _parse_value(bare, text)
 
 
 def _parse_value(key: str, text: str) -> Any:
@@ -109,7 +102,8 @@ def _key_in(entries: dict[str, Any], path: list[str], sign: str) -> str:
     """The path's last key as `entries` spell it. It must be among them, unless it may be added."""
     *place, key = path
     if place[-1:] == ["truth"]:
-        key = next((name for name in entries if normalise(name) == normalise(key)), key)
+        # Of a model's truths in several files, the last one counts.
+        key = next((name for name in reversed(entries) if normalise(name) == normalise(key)), key)
     if key in entries:
         return key
     with located(*place):

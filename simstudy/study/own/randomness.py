@@ -43,7 +43,7 @@ def pickle_with_globals(value: object) -> bytes:
 
 def _global(kind: type) -> object:
     if kind is np.random.Generator:
-        return np.random.Generator(np.random.get_bit_generator())
+        return np.random.Generator(np.random.get_bit_generator())  # type: ignore[attr-defined]
     # A module's functions are the methods of its global generator.
     method: Any = random.getstate if kind is random.Random else np.random.get_state
     return method.__self__
