@@ -49,7 +49,8 @@ class Piece(NamedTuple):
         return len(self.span) * len(self.terms)
 
     def within(self, span: range) -> "Piece":
-        span = overlap(span, self.span)
+        if (span := overlap(span, self.span)) == self.span:
+            return self
         skipped = (span.start - self.span.start) * len(self.terms)
         return self._replace(span=span, row=self.row + skipped)
 
