@@ -211,13 +211,15 @@ def _average_nodes(pack: Pack, rule: Rule, mode: Lanes, tau: Lanes, nodes: LaneA
 
 
 @inline
-def _add_products(
+def _multiply(
     left: LaneArray, right: LaneArray, start: int, depth: int, out: LaneArray, lower: bool
 ) -> None:
-    """Add left[:, :depth] right[:, start:start + depth]', two rows by two columns at a time."""
+    """Set `out` to left[:, :depth] right[:, start:start + depth]', or add its `lower` triangle."""
     for i in range(0, len(left), 2):
         for j in range(0, i + 2 if lower else len(right), 2):
-            a, b, c, d = out[i, j], out[i, j + 1], out[i + 1, j], out[i + 1, j + 1]
+            a = b = c = d = splat(0.0)
+            if lower:
+                a, b, c, d = out[i, j], out[i, j + 1], out[i + 1, j], out[i + 1, j + 1]
             for k in range(depth):
                 first, second = right[j, start + k], right[j + 1, start + k]
                 a, b = a + left[i, k] * first, b + left[i, k] * second
@@ -243,8 +245,8 @@ def _add_derivatives(pack: Pack, rule: Rule, at_mode: tuple, work: Work, size: i
         omegas, tilts = omegas + omega, tilts + rows[TILT, row]
         for i in range(size):
             left[i, row] = -omega * x[i, pack.start + row]
-    _add_products(left, x, pack.start, pack.depth, work.found, True)
-    _add_products(rows[WEIGHT:], x, pack.start, pack.depth, sums[WEIGHT:], False)
+    _multiply(left, x, pack.start, pack.depth, work.found, True)
+    _multiply(rows[WEIGHT:], x, pack.start, pack.depth, sums[WEIGHT:], False)
     of_shift = sigma**2 * of_curvature * skews - sigma * of_mode * weights + score
     of_log_tau = 1.0 + 1.5 * tau * z_slope - 0.5 * tau * tau * z_squared
     for i in range(size):
@@ -274,6 +276,4 @@ def _add_derivatives(pack: Pack, rule: Rule, at_mode: tuple, work: Work, size: i
         left[i, count + 2] = right[i, count + 1] = by_mode
         left[i, count + 3] = right[i, count + 4] = with_log_tau
         left[i, count + 4] = right[i, count + 3] = by_log_tau
-        for array in range(WEIGHT, len(sums)):
-            sums[array, i] = splat(0.0)
-    _add_products(left, right, unsigned(0), unsigned(count + MORE_TERMS), work.found, True)
+    _multiply(left, right, unsigned(0), unsigned(count + MORE_TERMS), work.found, True)

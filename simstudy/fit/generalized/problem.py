@@ -18,8 +18,8 @@ from simstudy.numeric.optimizer import Derivatives, Optimum, maximize
 
 # Newton's last step, which is then taken, would gain less than this.
 TOLERANCE, MOST_PASSES = 1e-9, 300
-# The same for the two stages of `approach`.
-BY_FEW, BY_ALL = (0.5, 8), (1e-5, 6)
+# The same for the stages of `approach`. With an exact Hessian, few nodes save little.
+ONE_STEP, BY_FEW, BY_ALL = (100.0, 8), (0.5, 8), (1e-5, 6)
 # How far a value may depend on where the search for the modes began.
 NOISE = 1e-7
 
@@ -51,8 +51,10 @@ class Problem:
 
     def approach(self, sets: Ints, start: Floats, nodes: int) -> Floats:
         """Points near the maximum under so many nodes, found by rough passes."""
+        if isinstance(self.integral(nodes), OneIntercept):
+            return self.climb(sets, start, min(nodes, FEW_NODES), *ONE_STEP).point
         points = self.climb(sets, start, min(nodes, FEW_NODES), *BY_FEW, rough=True).point
-        if isinstance(self.integral(nodes), AnyEffects) and not self.rows.shaped:
+        if not self.rows.shaped:
             points = self.climb(sets, points, nodes, *BY_ALL, rough=True).point
         return self.random.unmirrored(points)
 
