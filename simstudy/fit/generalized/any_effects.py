@@ -5,6 +5,7 @@ and the root of the shape if there is one. A direct point holds the coefficients
 rows, and the shape. One node means Laplace's method.
 """
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +31,9 @@ STEP, SHAPE_STEP = 1e-6, 1e-3
 THIN_OUTER = {5: 4, 7: 5, 11: 7, 17: 9}
 # Room for the weights of so many nodes.
 MOST_WEIGHTS = 200_000
-# Rough passes take the Hessian by a coarse rule, and carry it far. The default rules, which agree
-# only so closely anyway, carry their own a short way, divided by its condition number.
-FEW_NODES, FAR, NEAR = 3, 0.15, 0.01
+# Rough passes take the Hessian by Laplace's method, and carry it far. The default rules, which
+# agree only so closely anyway, carry their own a short way, divided by its condition number.
+FAR, NEAR = 0.3, 0.01
 
 
 class Modes(NamedTuple):
@@ -63,6 +64,8 @@ class AnyEffects:
         count, size = len(rows.bounds) - 1, random.span.stop + rows.shaped
         self.hessians, self.taken_at = np.empty((count, size, size)), np.full((count, size), np.nan)
         self.reach = np.zeros(count)
+        # The last point and gradient of each set, for each number of nodes.
+        self.last: dict[int, Floats] = defaultdict(lambda: np.full((2, count, size), np.nan))
         if rows.shaped:
             # The shape matters once it nears the inverse of the mean, or of the working weight.
             means = block_sums(np.abs(rows.outcome) + rows.trials, rows.bounds)
@@ -74,7 +77,7 @@ class AnyEffects:
             return self._by_differences(sets, points, nodes, rough)
         move = _largest(points - self.taken_at[sets])
         fresh = ~(move < (FAR if rough else self.reach[sets]))
-        count = min(nodes, FEW_NODES) if rough else nodes
+        count = 1 if rough else nodes
         value, gradient = np.empty(len(sets)), np.empty_like(points)
         if fresh.any():
             found, own = self._by_differences(sets[fresh], points[fresh], count, rough), sets[fresh]
@@ -84,7 +87,18 @@ class AnyEffects:
             self.taken_at[own], self.reach[own] = points[fresh], kept * NEAR / condition
         if (rest := ~fresh | (count < nodes)).any():
             value[rest], gradient[rest] = self._gradients(sets[rest], points[rest], nodes, rough)
+        if rough:
+            now = np.stack([points, gradient])
+            self._correct(sets[~fresh], *(now - self.last[nodes][:, sets])[:, ~fresh])
+            self.last[nodes][:, sets] = now
         return Derivatives(value, gradient, self.hessians[sets])
+
+    def _correct(self, sets: Ints, step: Floats, change: Floats) -> None:
+        """Make the Hessians agree with the gradients' change: the symmetric rank-one update."""
+        miss = change - (self.hessians[sets] * step[:, None]).sum(axis=2)
+        along = (miss * step).sum(axis=1)[:, None, None]
+        sound = np.abs(along).ravel() > 0.03 * _largest(miss) * _largest(step)
+        self.hessians[sets[sound]] += (miss[:, :, None] * miss[:, None] / along)[sound]
 
     def _by_differences(self, sets: Ints, points: Floats, nodes: int, rough: bool) -> Derivatives:
         (count, size), shaped = points.shape, self.rows.shaped

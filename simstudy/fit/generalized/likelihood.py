@@ -32,7 +32,7 @@ class NamedLikelihood:
         found = np.full((len(sets), units), np.nan)
         for count in set(nodes.tolist()) - {0}:
             chosen = nodes == count
-            integral = problem.integral(count, by_unit=units > 1)
+            integral = problem.integral(count > 1, by_unit=units > 1)
             found[chosen] = integral.values(sets[chosen], points[chosen], count, units)
         found += constant[sets]
         if gap_counts is not None:
@@ -56,7 +56,7 @@ class NamedLikelihood:
         rows = self.problem.rows
         sets, places = block_of_row(rows.bounds), np.zeros(len(rows.outcome), np.int64)
         for count in set(self.nodes.tolist()) - {0}:
-            layout = self.problem.integral(count, by_unit=True).layout
+            layout = self.problem.integral(count > 1, by_unit=True).layout
             own = layout.seats(layout.packing.levels) - layout.lanes * layout.packing.blocks[sets]
             places = np.where(self.nodes[sets] == count, own, places)
         units = sets, places

@@ -1,11 +1,12 @@
 """A batch of rows as an objective to climb. Its points are the working ones of `any_effects`."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.fit.generalized.any_effects import FEW_NODES, AnyEffects
+from simstudy.fit.generalized.any_effects import AnyEffects
 from simstudy.fit.generalized.one_intercept import OneIntercept
 from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.fit.result import Predicted
@@ -16,12 +17,27 @@ from simstudy.numeric.blocks import block_sums, block_transform
 from simstudy.numeric.linalg import lower_inverses
 from simstudy.numeric.optimizer import Derivatives, Optimum, maximize
 
-# Newton's last step, which is then taken, would gain less than this.
-TOLERANCE, MOST_PASSES = 1e-9, 300
-# The same for the stages of `approach`. With an exact Hessian, few nodes save little.
-ONE_STEP, BY_FEW, BY_ALL = (100.0, 8), (0.5, 8), (1e-5, 6)
 # How far a value may depend on where the search for the modes began.
 NOISE = 1e-7
+
+
+class Stage(NamedTuple):
+    """A climb ends when Newton's step, which is then taken, would gain less than `tolerance`."""
+
+    tolerance: float
+    max_passes: int = 300
+    first_radius: float = 1.0
+    rough: bool = False
+
+
+# A finer rule's maximum is so near the last that one step lands on it.
+EXACT, FINER = Stage(1e-9), Stage(1e-6)
+# Those of `approach`. With an exact Hessian, coarse rules save so little that one step is enough.
+ONE_STEP, BY_LAPLACE, BY_NODES = (
+    Stage(100, 8),
+    Stage(0.5, 12, 0.3, True),
+    Stage(1e-5, 10, 0.1, True),
+)
 
 
 class Problem:
@@ -39,43 +55,37 @@ class Problem:
             self.gap_counts = block_sums(rows.gaps, rows.bounds)
             self.gap_columns = np.diff(self.inverse_basis.mT[:, -len(rows.gaps) - 1 :], axis=1)
 
-    def integral(self, nodes: int, by_unit: bool = False) -> AnyEffects | OneIntercept:
-        """The quickest that can take so many nodes, and give each unit's share if need be."""
+    def integral(self, by_rule: bool = False, by_unit: bool = False) -> AnyEffects | OneIntercept:
+        """The quickest that can do quadrature, and give each unit's share, if need be."""
         rows, random, made = self.rows, self.random, self._integrals
         plain = rows.width == 1 and not rows.shaped and rows.slopes is None
         exact = plain and random.flat and (random.size == 1 or not (random.size or by_unit))
-        packed = random.levels == 1 or nodes > 1
+        packed = random.levels == 1 or by_rule
         if (key := (exact, packed)) not in made:
             made[key] = OneIntercept(rows, random) if exact else AnyEffects(rows, random, packed)
         return made[key]
 
     def approach(self, sets: Ints, start: Floats, nodes: int) -> Floats:
-        """Points near the maximum under so many nodes, found by rough passes."""
-        if isinstance(self.integral(nodes), OneIntercept):
-            return self.climb(sets, start, min(nodes, FEW_NODES), *ONE_STEP).point
-        points = self.climb(sets, start, min(nodes, FEW_NODES), *BY_FEW, rough=True).point
+        """Points near the maximum under so many nodes, found by cheaper passes."""
+        if isinstance(self.integral(by_rule=True), OneIntercept):
+            return self.climb(sets, start, min(nodes, 3), ONE_STEP).point
+        points = self.climb(sets, start, 1, BY_LAPLACE).point
         if not self.rows.shaped:
-            points = self.climb(sets, points, nodes, *BY_ALL, rough=True).point
+            points = self.climb(sets, points, nodes, BY_NODES).point
         return self.random.unmirrored(points)
 
-    def climb(
-        self,
-        sets: Ints,
-        start: Floats,
-        nodes: int,
-        tolerance: float = TOLERANCE,
-        passes: int = MOST_PASSES,
-        rough: bool = False,
-    ) -> Optimum:
+    def climb(self, sets: Ints, start: Floats, nodes: int, stage: Stage = EXACT) -> Optimum:
         """The values leave out `constant`."""
+        settings = stage._asdict()
+        rough = settings.pop("rough")
 
         def objective(sets: Ints, points: Floats) -> Derivatives:
-            found = self.integral(nodes).derivatives(sets, points, nodes, rough)
+            found = self.integral(nodes > 1 or rough).derivatives(sets, points, nodes, rough)
             if self.rows.gaps is not None:
                 self._add_gaps(found, sets, points[:, : self.located])
             return found
 
-        best = maximize(objective, start, sets, tolerance=tolerance, noise=NOISE, max_passes=passes)
+        best = maximize(objective, start, sets, noise=NOISE, **settings)
         step = np.where(best.converged[:, None], best.step, 0)
         best.point[:] += step
         best.value[:] += (best.gradient * step).sum(axis=1) / 2
@@ -120,7 +130,7 @@ class Problem:
         random, found = self.random, []
         if not random.size:
             return ()
-        modes, factor = self.integral(1).modes(sets, points[sets]), random.factor_at(points)
+        modes, factor = self.integral().modes(sets, points[sets]), random.factor_at(points)
         factor[np.setdiff1d(np.arange(len(factor)), sets)] = np.nan
         for term, span, back in zip(
             random.terms, random.spans, random.effects.inverse_bases, strict=True

@@ -90,7 +90,7 @@ class WorkingModel:
         found = np.hstack([problem.coefficients(points), points[:, problem.located :]])
         eta = self.fixed(found)
         if self.penalised and random.size:
-            modes = problem.integral(1).modes(sets, best.point)
+            modes = problem.integral().modes(sets, best.point)
             mode = modes.mode[modes.cell_of_row[:: len(modes.cell_of_row) // len(self.set_of_row)]]
             effects = (random.factor_at(points)[self.set_of_row] * mode[:, None]).sum(axis=-1)
             eta += (self.signs[:, random.targets, None] * (random.columns * effects.T)).sum(axis=1)

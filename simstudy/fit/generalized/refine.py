@@ -3,7 +3,7 @@
 import numpy as np
 
 from simstudy.errors import InputError, located
-from simstudy.fit.generalized.problem import TOLERANCE, Problem
+from simstudy.fit.generalized.problem import EXACT, FINER, Problem
 from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Bools, Floats, Ints
@@ -16,8 +16,6 @@ LADDER = (3, 5, 7, 11, 17, 25, 41, 65, 101, 151, 201)
 MOST_CHOSEN, MOST_ASKED = 20_000, 200_000
 # Two rules agree if their maxima are this close: in log-likelihood, and in standard errors.
 SAME_LOGLIK, SAME_POINT = 1e-3, 0.01
-# The tolerance of a finer rule, whose maximum is so near the last that one Newton step lands on it.
-ADJUSTED = 1e-6
 
 
 def node_counts(spec: ModelSpec, random: RandomPart) -> tuple[list[int], Bools]:
@@ -61,8 +59,9 @@ def maximize_likelihood(
     for count in counts:
         if not len(open_):
             break
-        tolerance = TOLERANCE if count == counts[0] else ADJUSTED
-        found = problem.climb(open_, best.point[open_], count, tolerance)
+        found = problem.climb(
+            open_, best.point[open_], count, EXACT if count == counts[0] else FINER
+        )
         move = found.point - best.point[open_]
         distance = np.abs(move[:, None] @ found.hessian @ move[..., None]).ravel()
         agree = (np.abs(found.value - best.value[open_]) < SAME_LOGLIK) & (distance < SAME_POINT**2)

@@ -61,7 +61,7 @@ def test_the_estimates_maximise_the_likelihood_and_the_errors_are_its_curvature(
 def test_the_two_kernels_agree_away_from_the_maximum(kind, nodes):
     problem = fitted(*example(kind))[1].likelihood().problem
     point = np.array([[0.9, -0.4, 0.3, 1.7]])
-    exact = problem.integral(nodes).derivatives(ONLY, point, nodes, rough=False)
+    exact = problem.integral().derivatives(ONLY, point, nodes, rough=False)
     general = any_effects.AnyEffects(problem.rows, problem.random, True).derivatives(
         ONLY, point, nodes, rough=False
     )
