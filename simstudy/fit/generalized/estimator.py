@@ -9,7 +9,7 @@ from simstudy.fit.generalized import quasi
 from simstudy.fit.generalized.likelihood import NamedLikelihood
 from simstudy.fit.generalized.problem import Problem
 from simstudy.fit.generalized.random_part import RandomPart
-from simstudy.fit.generalized.refine import blank_optimum, maximize_likelihood, node_counts
+from simstudy.fit.generalized.refine import maximize_likelihood, node_counts
 from simstudy.fit.generalized.separation import separated
 from simstudy.fit.generalized.start import first_points
 from simstudy.fit.random_effects import exact_limits, nearest_edges, snap
@@ -93,7 +93,7 @@ def _maximum_likelihood(
 def _quasi_likelihood(
     design: Design, problem: Problem, points: Floats, settled: Bools, ending: Ints
 ) -> Fits:
-    best, sets, located = blank_optimum(points), np.flatnonzero(settled), problem.located
+    best, sets, located = Optimum.blank(points), np.flatnonzero(settled), problem.located
     best.put(sets, problem.climb(sets, points[sets], 1))
     # As in any linear mixed model, the coefficients' errors take the variances as known.
     best.hessian[:, :located, located:] = best.hessian[:, located:, :located] = 0

@@ -50,7 +50,7 @@ def maximize_likelihood(
     problem: Problem, sets: Ints, start: Floats, counts: list[int], by_quadrature: Bools
 ) -> tuple[Optimum, Ints, Bools]:
     """The optimum of every data set, its nodes, and whether more nodes might still change it."""
-    best = blank_optimum(start)
+    best = Optimum.blank(start)
     nodes, unsure = np.ones(len(start), np.int64), np.zeros(len(start), np.bool_)
     plain, open_ = sets[~by_quadrature[sets]], sets[by_quadrature[sets]]
     best.put(plain, problem.climb(plain, start[plain], 1))
@@ -62,6 +62,9 @@ def maximize_likelihood(
         found = problem.climb(
             open_, best.point[open_], count, EXACT if count == counts[0] else FINER
         )
+        # A last step is taken untested, so it may have put two thresholds out of order.
+        lost = np.flatnonzero(np.isnan(found.value))
+        found.put(lost, problem.climb(open_[lost], start[open_[lost]], count))
         move = found.point - best.point[open_]
         distance = np.abs(move[:, None] @ found.hessian @ move[..., None]).ravel()
         agree = (np.abs(found.value - best.value[open_]) < SAME_LOGLIK) & (distance < SAME_POINT**2)
@@ -69,16 +72,3 @@ def maximize_likelihood(
         nodes[open_], open_ = count, open_[~agree & found.converged]
     unsure[open_] = len(counts) > 1
     return best, nodes, unsure
-
-
-def blank_optimum(start: Floats) -> Optimum:
-    count, size = start.shape
-    return Optimum(
-        point=start.copy(),
-        value=np.full(count, np.nan),
-        gradient=np.zeros((count, size)),
-        hessian=np.full((count, size, size), np.nan),
-        step=np.zeros((count, size)),
-        converged=np.zeros(count, np.bool_),
-        passes=np.zeros(count, np.int64),
-    )
