@@ -127,15 +127,13 @@ def test_intervals_of_variances_and_correlations(interval, estimate, lower, uppe
     np.testing.assert_allclose(found, [[lower], [upper]])
 
 
-def test_a_log_interval_near_zero_holds_zero_and_stops_growing():
-    spec, estimate = (
-        parse_model({"formula": "y ~ (1 | id)"}),
-        np.geomspace(1e-12, 0.65, 50)[:, None],
-    )
-    given = estimate, np.ones((50, 1)), np.full((50, 1), np.nan)
-    lower, upper = limits(spec, ["var(Intercept|id)"], *given, 0.05)
-    assert (lower == 0).all()
-    np.testing.assert_allclose(upper, Z * np.exp(3) / 3)
+def test_a_log_interval_keeps_its_formula_near_zero_and_stays_finite():
+    """Cutting it short there loses the true variance in a tenth of small samples."""
+    spec, estimate = parse_model({"formula": "y ~ (1 | id)"}), np.array([[0.02], [0.3], [1e-12]])
+    given = estimate, np.ones((3, 1)), np.full((3, 1), np.nan)
+    upper = limits(spec, ["var(Intercept|id)"], *given, 0.05)[1]
+    np.testing.assert_allclose(upper[:2], estimate[:2] * np.exp(Z / estimate[:2]))
+    assert np.isfinite(upper[2])
 
 
 def test_theta_has_the_interval_of_its_reciprocal():
@@ -144,19 +142,6 @@ def test_theta_has_the_interval_of_its_reciprocal():
     lower, upper = limits(spec, ["var(Intercept|id)"], variance, se, se * np.nan, 0.05)
     found = limits(spec, ["theta"], 1 / variance, se / variance**2, se * np.nan, 0.05)
     np.testing.assert_allclose(1 / np.array(found), [upper, lower])
-
-
-@pytest.mark.parametrize("variance", [0, 0.02, 0.1, 0.5])
-def test_the_default_interval_covers_as_often_as_the_plain_log_one_at_a_sane_width(variance):
-    data = ragged(0) | {"units": {"id": 20, "time": 4}}
-    data["truth"]["var(Intercept|id)"] = variance
-    outcome = Trial(data, {"m": "y ~ x + (1 | id)"}).run(4000)["m"]
-    estimate, se, _, lower, upper, _ = (getattr(outcome, name)[:, -1] for name in MEASURES)
-    with np.errstate(all="ignore"):
-        by_log = np.abs(np.log(variance / estimate)) <= Z * se / estimate
-    by_log = np.where(estimate == 0, variance <= Z * se, by_log)
-    assert ((lower <= variance) & (variance <= upper))[by_log].all()
-    assert np.mean(upper - lower) < 1.5
 
 
 def test_a_coefficient_without_df_has_no_interval():

@@ -14,17 +14,14 @@ from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import lean_kernel, routine
 from simstudy.numeric.student import critical, critical_table
 
-# How far a log interval may reach to each side. Past this the estimate is too near 0 for the log
-# scale: the upper limit would grow without bound as the estimate shrinks.
-LONGEST_REACH = 3.0
+# Keeps the upper limit of a log interval, and its square, finite.
+LONGEST_REACH = 200.0
 
 
 class _Range(IntEnum):
     ANY = 0
-    VARIANCE = 1
+    POSITIVE = 1
     CORRELATION = 2
-    # The reciprocal of a variance, as the negative binomial's theta.
-    SHAPE = 3
 
 
 class _Estimates(NamedTuple):
@@ -72,9 +69,8 @@ def limits(
 
 @lru_cache(maxsize=1024)
 def _ranges(terms: tuple[str, ...], family: str) -> Ints:
-    heads = dict.fromkeys(["var", "lambda"], _Range.VARIANCE)
+    heads = dict.fromkeys(["var", "lambda", *FAMILIES[family].parameters], _Range.POSITIVE)
     heads |= dict.fromkeys(["cor", "rho"], _Range.CORRELATION)
-    heads |= dict.fromkeys(FAMILIES[family].parameters, _Range.SHAPE)
     return np.array([heads.get(term.partition("(")[0], _Range.ANY) for term in terms], np.int64)
 
 
@@ -90,8 +86,7 @@ def _limits(given: _Estimates, alpha: float, table: Floats, lower: Floats, upper
             elif given.ranges[term] == _Range.CORRELATION.value:
                 ends = _of_correlation(estimate, z * se, given.transformed)
             else:
-                is_shape = given.ranges[term] == _Range.SHAPE.value
-                ends = _of_positive(estimate, z * se, given.transformed, is_shape)
+                ends = _of_positive(estimate, z * se, given.transformed)
             lower[row, term], upper[row, term] = ends
 
 
@@ -107,19 +102,13 @@ def _of_correlation(estimate: float, margin: float, transformed: bool) -> tuple[
 
 
 @routine
-def _of_positive(
-    estimate: float, margin: float, transformed: bool, is_shape: bool
-) -> tuple[float, float]:
-    """By the log, or by Wald. On the boundary, and by the log near it, the interval holds it."""
+def _of_positive(estimate: float, margin: float, transformed: bool) -> tuple[float, float]:
+    """By the log, or by Wald; on the boundary by Wald, cut to the range."""
     if estimate == math.inf:
         return 0.0, estimate
     if estimate <= 0 and margin >= 0:
         return 0.0, estimate + margin
     if not transformed:
         return estimate - margin, estimate + margin
-    reach = margin / estimate
-    if reach > LONGEST_REACH:
-        # The far limit stays where it stood at the longest reach.
-        factor = reach * math.exp(LONGEST_REACH) / LONGEST_REACH
-        return (estimate / factor, math.inf) if is_shape else (0.0, estimate * factor)
-    return estimate / math.exp(reach), estimate * math.exp(reach)
+    factor = math.exp(min(margin / estimate, LONGEST_REACH))
+    return estimate / factor, estimate * factor
