@@ -33,9 +33,10 @@ class Stage(NamedTuple):
 # A finer rule's maximum is so near the last that one step lands on it.
 EXACT, FINER = Stage(1e-9), Stage(1e-6)
 # Those of `approach`. With an exact Hessian, coarse rules save so little that one step is enough.
+# Laplace's method gets few passes, as it runs away where the variances are huge.
 ONE_STEP, BY_LAPLACE, BY_NODES = (
     Stage(100, 8),
-    Stage(0.5, 12, 0.3, True),
+    Stage(0.5, 6, 0.3, True),
     Stage(1e-5, 10, 0.1, True),
 )
 
