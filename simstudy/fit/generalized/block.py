@@ -26,7 +26,7 @@ ROOT, ROOT_BAR = range(2)
 
 
 class Form(NamedTuple):
-    """What a kernel is compiled for: all `Fixed`. A branch folds if it compares one of them."""
+    """What a kernel is compiled for: all `Fixed`."""
 
     # A place in `DENSITIES`. Several predictors a row take the multinomial's instead.
     density: int

@@ -7,9 +7,10 @@ from functools import cache
 
 import numpy as np
 
+from simstudy.fit.free_entries import free_entries
 from simstudy.fit.linear_mixed.cells import gather
 from simstudy.fit.linear_mixed.engine import Scoring
-from simstudy.fit.linear_mixed.moments import Sizes, changes_of, free_entries, sizes_of
+from simstudy.fit.linear_mixed.moments import Sizes, changes_of, sizes_of
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.linear_mixed.profile import Record, fill_profile, fill_values, make_work
 from simstudy.numeric.arrays import Floats, Ints

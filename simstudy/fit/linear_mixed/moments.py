@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.fit.free_entries import free_entries, terms_code
 from simstudy.numeric.unrolled import (
     Memory,
     Number,
@@ -33,7 +34,7 @@ from simstudy.numeric.unrolled import (
 class Sizes(NamedTuple):
     """All are compiled in."""
 
-    # Its digits are the numbers of effects of the random terms.
+    # A `terms_code`.
     terms: int
     effects: int
     scale: int
@@ -47,7 +48,7 @@ class Sizes(NamedTuple):
 
 @cache
 def sizes_of(orders: tuple[int, ...], n_scale: int) -> Sizes:
-    terms = int("".join(map(str, (0, *orders))))
+    terms = terms_code(orders)
     lines, bends = len(free_entries(terms)) + n_scale, len(_pairs(n_scale))
     weights, moments = 1 + n_scale + bends, lines + bends + len(_pairs(lines))
     return fixed_tuple(
@@ -57,12 +58,6 @@ def sizes_of(orders: tuple[int, ...], n_scale: int) -> Sizes:
 
 def _pairs(size: int) -> list[tuple[int, int]]:
     return [(row, column) for row in range(size) for column in range(row + 1)]
-
-
-def free_entries(terms: int) -> list[tuple[int, int]]:
-    """Those of the lower triangle of G, and of its factor, that lie within a term."""
-    owners = [term for term, digit in enumerate(str(terms)) for _ in range(int(digit))]
-    return [(i, j) for i, j in _pairs(len(owners)) if owners[i] == owners[j]]
 
 
 def changes_of(sizes: Sizes) -> list[Numbers]:

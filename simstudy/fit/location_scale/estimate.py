@@ -15,6 +15,7 @@ from simstudy.fit.random_effects import EDGE_DISTANCE, nearest_edges, snap
 from simstudy.fit.result import Ending, Fits
 from simstudy.model.design import Design
 from simstudy.model.spec import ModelSpec
+from simstudy.model.structures.structure import of_kind
 from simstudy.numeric.arrays import Bools, Floats
 from simstudy.numeric.linalg import inverses
 
@@ -26,7 +27,7 @@ NO_SPREAD = 1e-10
 def prepare(design: Design, spec: ModelSpec) -> tuple[Climb, Floats, Guess]:
     """All that comes before the first pass."""
     problem = standardise(design)
-    pattern = pattern_of(problem.terms, problem.shape.scale, spec.correlated)
+    pattern = pattern_of(problem.orders, problem.shape.scale, spec.correlated)
     working = Working(pattern, problem.subjects.columns.scale_factor, np.zeros(len(design)))
     start, v, guess = start_of(problem, working)
     return Climb(Integrator(problem, v, spec.nagq), working), start, guess
@@ -79,9 +80,8 @@ def _covariance(working: Working, points: Floats, hessian: Floats, on_edge: Bool
     """The inverse information. A fit all but on an edge, and flat there, joins `on_edge`."""
     ridge = np.diag(RIDGE * (np.arange(working.size) >= working.leading))
     covariance = inverses(on_edge[:, None, None] * ridge - hessian)
-    bounded = [kind != "f" for kind in working.kinds]
     distances = np.abs(points - nearest_edges(points, working.kinds))
-    near = (distances[:, bounded] < EDGE_DISTANCE).any(axis=1)
+    near = (distances[:, of_kind(working.kinds, "sa")] < EDGE_DISTANCE).any(axis=1)
     flat = near & np.isnan(covariance[:, 0, 0]) & np.isfinite(hessian).all(axis=(1, 2))
     if flat.any():
         curvature, axes = np.linalg.eigh(-hessian[flat])

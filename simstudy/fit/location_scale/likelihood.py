@@ -78,6 +78,8 @@ class Integrator:
         for count in NODES if self.problem.shape.scale and not self.nagq else ():
             fine, self.counts[sets] = self.derivatives(sets, coefficients, count)[0], count
             unsure = ~self.agree(sets, coarse, fine) & np.isfinite(fine)
+            if not unsure.any():
+                break
             sets, coefficients, coarse = sets[unsure], coefficients[unsure], fine[unsure]
 
     def by_rule(self, sets: Ints) -> Iterator[tuple[Ints, int]]:

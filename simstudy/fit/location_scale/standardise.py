@@ -41,9 +41,9 @@ class Problem:
     packing: Packing
     subjects: Subjects
     units: Units
-    # The effects' names, those of the scale first, and the number of each one's term.
+    # The effects' names, those of the scale first, and how many each term has.
     effects: tuple[str, ...]
-    terms: tuple[int, ...]
+    orders: tuple[int, ...]
     # CONVERGED where nothing yet stands in the way.
     ending: Ints
 
@@ -73,10 +73,10 @@ def standardise(design: Design) -> Problem:
     if not by_row and design.between is None:
         compress(subjects)
 
-    owners = tuple(number for number, term in enumerate(terms) for _ in term.effects.names)
+    orders = tuple(len(term.effects.names) for term in terms)
     ending = _obstacles(design, group.counts, shape, spread, layout.units)
     return Problem(
-        design, group, shape, layout.packing, subjects, layout.units, tuple(effects), owners, ending
+        design, group, shape, layout.packing, subjects, layout.units, tuple(effects), orders, ending
     )
 
 

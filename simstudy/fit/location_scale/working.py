@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.fit.free_entries import free_entries, terms_code
 from simstudy.fit.location_scale.arrays import triangle
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import Fixed, lean_kernel
@@ -39,8 +40,8 @@ class Pattern(NamedTuple):
 
     scale: Fixed
     latent: Fixed
-    # Bit i is set where effect i is in the same term as the one before it.
-    joined: Fixed
+    # A `terms_code`.
+    terms: Fixed
     ties: Fixed
     # The numbers of free parameters and of entries in the effects' factor.
     free: Fixed
@@ -48,23 +49,16 @@ class Pattern(NamedTuple):
 
     @property
     def entries(self) -> list[tuple[int, int]]:
-        return _entries(self.latent, self.joined)
-
-
-def _entries(latent: int, joined: int) -> list[tuple[int, int]]:
-    """The row and column of each free entry: only the effects of one term covary."""
-    term = np.cumsum([not joined >> effect & 1 for effect in range(latent)])
-    return [(a, b) for a in range(latent) for b in range(a + 1) if term[a] == term[b]]
+        return free_entries(self.terms)
 
 
 @cache
-def pattern_of(terms: tuple[int, ...], scale: int, correlated: bool) -> Pattern:
-    """`terms` numbers the term of each effect."""
-    latent = len(terms)
-    joined = sum(1 << effect for effect in range(1, latent) if terms[effect] == terms[effect - 1])
+def pattern_of(orders: tuple[int, ...], scale: int, correlated: bool) -> Pattern:
+    """`orders` has each term's number of effects."""
+    latent, terms = sum(orders), terms_code(orders)
     ties = correlated * scale * (latent - scale)
-    free = len(_entries(latent, joined)) + ties
-    return fixed_tuple(Pattern, scale, latent, joined, ties, free, triangle(latent))
+    free = len(free_entries(terms)) + ties
+    return fixed_tuple(Pattern, scale, latent, terms, ties, free, triangle(latent))
 
 
 class Working(NamedTuple):
