@@ -93,7 +93,7 @@ def _levels(model: ModelSpec, outcome: str, truth: Mapping[str, object]) -> tupl
     stated, family = dict(model.levels), FAMILIES[model.family]
     with located("levels"):
         if stated.keys() - {outcome} or (stated and not family.has_levels):
-            raise InputError("only a categorical outcome has them; allocate() orders a predictor")
+            raise InputError("only a categorical outcome has them: write factor(x, levels=[...])")
         if family.outcome == "binary" and len(stated.get(outcome, "01")) != 2:
             raise InputError("a binary outcome has two, the event last")
     names = [squeeze(name) for name in truth]

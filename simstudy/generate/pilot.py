@@ -25,6 +25,8 @@ class Pilot:
     digest: str
     columns: dict[str, Column] = field(compare=False)
     bounds: Ints = field(compare=False)
+    # The columns to which the file gives no order of categories.
+    unordered: frozenset[str] = field(compare=False)
 
 
 def parse_pilot(value: object, units: list[str]) -> Pilot:
@@ -40,16 +42,15 @@ def parse_pilot(value: object, units: list[str]) -> Pilot:
     path = Path(str(keys["file"]))
     if not path.is_file():
         raise InputError(f"there is no file '{path}'")
-    columns, bounds, content = _read(
-        path.resolve(), path.stat().st_mtime_ns, tuple(map(column_name, names)), cluster
+    return _read(
+        unit, path.resolve(), path.stat().st_mtime_ns, tuple(map(column_name, names)), cluster
     )
-    return Pilot(unit, content, columns, bounds)
 
 
 @lru_cache(maxsize=8)
 def _read(
-    path: Path, changed: int, names: tuple[str, ...], cluster: tuple[str, ...]
-) -> tuple[dict[str, Column], Ints, str]:
+    unit: str, path: Path, changed: int, names: tuple[str, ...], cluster: tuple[str, ...]
+) -> Pilot:
     from simstudy.model.frames import to_batch
     from simstudy.reading.table import read_table
 
@@ -68,4 +69,5 @@ def _read(
         else column.tolist()
         for name, column in columns.items()
     }
-    return columns, bounds, digest([plain, bounds.tolist()])
+    unordered = frozenset(name for name in names if frame[name].dtype != "category")
+    return Pilot(unit, digest([plain, bounds.tolist()]), columns, bounds, unordered)

@@ -10,7 +10,7 @@ from simstudy.errors import InputError, located
 from simstudy.generate.distributions import bind
 from simstudy.generate.pilot import Pilot
 from simstudy.model.data import Categorical, Column
-from simstudy.model.expression import Expression, calls_in, is_call
+from simstudy.model.expression import Expression, calls_in, is_call, names_in, states_levels
 from simstudy.numeric.arrays import Ints
 
 MAX_ROWS = 10_000_000
@@ -36,6 +36,16 @@ class Population:
             "allocated": [name for name, value in self.variables if calls_in(value, "allocate")],
             "pilot": self.pilot and [self.pilot.unit, self.pilot.digest],
         }
+
+    @cached_property
+    def unordered(self) -> set[str]:
+        """The columns whose labels, if they have any, stand in no order that was stated."""
+        found = set(self.pilot.unordered if self.pilot else ())
+        for name, value in self.variables:
+            is_sorted = calls_in(value, "where") or found.intersection(names_in(value))
+            if is_sorted and not states_levels(value):
+                found.add(name)
+        return found
 
     @cached_property
     def plain_normals(self) -> dict[str, list[Any]]:

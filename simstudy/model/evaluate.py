@@ -16,7 +16,15 @@ from simstudy.model.data import (
     label,
     with_levels,
 )
-from simstudy.model.expression import UNIT_KEYS, Call, Expression, Name, names_in, parse_expression
+from simstudy.model.expression import (
+    UNIT_KEYS,
+    Call,
+    Expression,
+    Name,
+    items_of,
+    names_in,
+    parse_expression,
+)
 from simstudy.model.functions import (
     ACROSS_ROWS,
     ELEMENTWISE,
@@ -67,7 +75,7 @@ class Scope:
 
     def call(self, call: Call) -> Any:
         if call.function == "list":
-            raise InputError("a list is allowed only after `per=` or `weights=`")
+            raise InputError("a list is allowed only after `per=`, `weights=` or `levels=`")
         if call.function in ACROSS_ROWS:
             check_arguments(call, (1,), ACROSS_ROWS[call.function])
             return self._across_rows(call)
@@ -148,6 +156,11 @@ class Scope:
         argument, reference = call.arguments[0], call.keyword("ref")
         stated = self.batch.levels.get(argument.name) if isinstance(argument, Name) else None
         column = as_categorical(self.column(argument), stated)
+        if (order := call.keyword("levels")) is not None:
+            levels = list(dict.fromkeys(map(label, items_of(order))))
+            if len(levels) < 2 or not all(isinstance(i, str | float) for i in items_of(order)):
+                raise InputError('`levels=` takes numbers or labels, as in levels=["pre", "post"]')
+            column = with_levels(", ".join(names_in(argument)), column, levels)
         if reference is None:
             return column
         if not isinstance(reference, str | float):

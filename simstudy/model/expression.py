@@ -115,6 +115,10 @@ def items_of(expression: Expression) -> tuple[Expression, ...]:
     return expression.arguments if is_call(expression, "list") else (expression,)
 
 
+def states_levels(expression: Expression) -> bool:
+    return is_call(expression, "factor") and expression.keyword("levels") is not None
+
+
 def plain_column(expression: Expression) -> str | None:
     """The column that `x` or `factor(x)` names."""
     match expression:

@@ -82,7 +82,7 @@ ACROSS_ROWS = {
     "sd": ("per",),
     "scale": ("per",),
     "lag": ("per", "by", "first"),
-    "factor": ("ref",),
+    "factor": ("ref", "levels"),
 }
 FUNCTIONS = (*ELEMENTWISE, *ACROSS_ROWS)
 

@@ -3,13 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.model.data import Categorical
-from simstudy.model.expression import calls_in, names_in, plain_column
+from simstudy.model.expression import Expression, calls_in, names_in, plain_column, states_levels
 from simstudy.model.families import FAMILIES
 from simstudy.model.functions import unit_names
 from simstudy.model.spec import ModelSpec
@@ -39,9 +38,9 @@ def refuse_misreads(
     is_group = any(name in group for model in models for group in model.groups)
     if is_text and is_group and not any(name in dict(model.levels) for model in models):
         _refuse_stray_word(name, column, rows, identifiers=True)
-    for ordered, fewest in chain.from_iterable(map(_ordered_columns, models)):
-        if ordered == name:
-            _refuse_doubtful_order(name, column.levels, is_text and len(column.levels) >= fewest)
+    for model in models:
+        if fewest := ordered_columns(model).get(name):
+            refuse_doubtful_order(name, column.levels, is_text and len(column.levels) >= fewest)
 
 
 def _plain_columns(model: ModelSpec) -> set[str]:
@@ -52,20 +51,23 @@ def _plain_columns(model: ModelSpec) -> set[str]:
     return names - dict(model.levels).keys()
 
 
-def _ordered_columns(model: ModelSpec) -> list[tuple[str, int]]:
-    """The columns whose order matters but is not stated, and from how many levels it does."""
+def ordered_columns(model: ModelSpec, others: Sequence[Expression] = ()) -> dict[str, int]:
+    """The columns whose order matters but is not stated, and from how many levels it does.
+
+    `others` are further expressions, which may hold lags.
+    """
     assert model.formula.outcome
     ordered = [model.formula.outcome] if FAMILIES[model.family].has_thresholds else []
     for bar in model.formula.random:
         if bar.is_structured and STRUCTURES[bar.structure].ordered:
             ordered += bar.effects.variables
-    found = [(plain_column(variable.expression), 3) for variable in ordered]
+    found = {plain_column(v.expression): 3 for v in ordered if not states_levels(v.expression)}
     if model.residual and STRUCTURES[model.residual.structure].ordered:
-        found.append((model.residual.time, 3))
-    for variable in model.variables:
-        for lag in calls_in(variable.expression, "lag"):
-            found += [(name, 2) for name in unit_names(lag.keyword("by"))]
-    return [(name, fewest) for name, fewest in found if name and name not in dict(model.levels)]
+        found[model.residual.time] = 3
+    for expression in (*others, *(variable.expression for variable in model.variables)):
+        for lag in calls_in(expression, "lag"):
+            found |= dict.fromkeys(unit_names(lag.keyword("by")), 2)
+    return {name: found[name] for name in found if name and name not in dict(model.levels)}
 
 
 def _refuse_false_labels(name: str, column: Categorical, rows: Sequence[object]) -> None:
@@ -108,7 +110,7 @@ def _refuse_stray_word(
         )
 
 
-def _refuse_doubtful_order(name: str, levels: tuple[str, ...], must_show: bool) -> None:
+def refuse_doubtful_order(name: str, levels: tuple[str, ...], must_show: bool) -> None:
     """Text sorts by its bytes, which puts `week10` before `week2`, and `post` before `pre`.
 
     If `must_show`, the labels must show their order, as `r1`, `r2` or `a`, `b` do.
@@ -128,7 +130,8 @@ def _refuse_doubtful_order(name: str, levels: tuple[str, ...], must_show: bool) 
     ):
         raise InputError(
             f"the values of '{name}' have no evident order, and would be taken as "
-            f"{', '.join(levels[:20])}: use a numeric column, or state their `levels`, lowest first"
+            f"{', '.join(levels[:20])}: use a numeric column, or state their `levels`, lowest "
+            f"first. Among a condition's variables, write factor({name}, levels=[...])"
         )
 
 

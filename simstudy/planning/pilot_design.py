@@ -97,7 +97,7 @@ class PilotDesign:
             values = frame[name].groupby(self._positions(frame))
             schedule, is_shared = values.first().tolist(), values.nunique().max() == 1
             if is_shared and len(set(schedule)) > 1 and len(schedule) <= MOST_STEPS:
-                return self._following(schedule)
+                return self._following(name, schedule)
         return ""
 
     def _add_visits(self) -> None:
@@ -105,15 +105,19 @@ class PilotDesign:
         time = self.spec.residual.time if self.spec.residual else None
         if time and self.groups:
             times = self.frame[time].drop_duplicates().sort_values().tolist()
-            self.variables.setdefault(time, self._following(times))
+            self.variables.setdefault(time, self._following(time, times))
             self.factors[self.units[self.row]] = len(times)
             self.empty = 1 - len(self.frame) / (self._count(self.groups) * len(times))
 
-    def _following(self, schedule: list[Any]) -> str:
+    def _following(self, name: str, schedule: list[Any]) -> str:
         steps = [(i, v) for i, v in enumerate(schedule[:-1], 1) if v != schedule[i]]
         place = f"{self.row} % {len(schedule)}"
         chain = "".join(f"where({place} < {end}, {_literal(value)}, " for end, value in steps)
-        return f"{chain}{_literal(schedule[-1])}{')' * len(steps)}"
+        chain += f"{_literal(schedule[-1])}{')' * len(steps)}"
+        if not isinstance(self.frame[name].dtype, pd.CategoricalDtype):
+            return chain
+        levels = ", ".join(map(_literal, self.frame[name].cat.categories))
+        return f"factor({chain}, levels=[{levels}])"
 
     def _distribution(self, name: str) -> str:
         """One with the predictor's mean and spread, or its levels' shares."""

@@ -49,7 +49,7 @@ def submit(cluster: Cluster, study: Study, store: Store) -> str | None:
     """Submit what is missing, and return what to tell the user; None if nothing is."""
     if not (shards := _deal_missing(study, store, cluster.array or 1)):
         return None
-    frozen = {name: freeze(function)[1] for name, function in measures().items()}
+    frozen = {name: freeze(own, cloudpickle.dumps).pickled for name, own in measures().items()}
     plan = Plan(replace(study, output=store.folder), cluster.cores, shards, frozen)
     batch, folder, size = BatchSystem(cluster), new_job_folder(store.folder), len(shards)
     write_atomically(folder / PLAN, pickle.dumps(VERSION) + cloudpickle.dumps(plan))

@@ -79,6 +79,20 @@ def test_a_pilot_gives_its_own_model_and_size(formula, keys, resample):
     assert "cbind" in formula or cell.models["planned"] == fit.spec
 
 
+@pytest.mark.parametrize("resample", [True, False])
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ phase"])
+def test_a_pilot_keeps_the_order_of_named_occasions(formula, resample):
+    order, rng = ["pre", "mid", "post"], np.random.default_rng(0)
+    serial = 0.7 ** np.abs(np.subtract.outer(range(3), range(3)))
+    outcome = rng.multivariate_normal(np.zeros(3), serial, 1500).ravel()
+    frame = pd.DataFrame({"id": np.arange(4500) // 3, "phase": order * 1500, "y": outcome})
+    residual = {"structure": "ar1", "time": "phase", "subject": "id"}
+    fit = simstudy.fit(frame, formula, residual=residual, levels={"phase": order})
+    simstudy.pilot(fit, "next", resample=resample)
+    drawn = simstudy.draw("next").pivot(index="id", columns="phase", values="y")
+    np.testing.assert_allclose(drawn[order].corr(), serial, atol=0.07)
+
+
 def test_predictors_are_resampled_by_cluster():
     frame = simstudy.draw(PILOT).iloc[:-1]
     fit = simstudy.fit(frame, "y ~ arm + age + dose + week + (1 | person)")

@@ -5,12 +5,15 @@ import os
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from simstudy.errors import SimstudyError
 from simstudy.run.cluster import BATCH_SYSTEMS, Cluster
 from simstudy.run.workers.batch_system import BatchSystem
 from simstudy.run.workers.queued import worker_files
+from simstudy.study.own import registry
 
 pytest.importorskip("dask_jobqueue")
 
@@ -91,6 +94,19 @@ def test_an_array_is_followed_by_its_summary(run, mock, fitted, name):
     scripts = ("", "") if name == "lsf" else (" shard.sh", " summary.sh")
     assert calls.read_text().splitlines() == [array + scripts[0], after + scripts[1]]
     assert not fitted
+
+
+@pytest.mark.slow
+def test_an_array_s_measure_keeps_its_seeded_generator(run, mock, monkeypatch):
+    rng = np.random.default_rng(1)
+    monkeypatch.setitem(registry._REGISTERED, "measure", {"drawn": lambda *_: rng.random()})
+    mock("sbatch", "Submitted batch job 1")
+    folder = run(cluster={"name": "slurm", "array": 1}).folder
+    [plan] = folder.glob("jobs/*/plan.pickle")
+    for index in ("1", "summary"):
+        subprocess.run([sys.executable, "-m", "simstudy.run.job_array", plan, index], check=True)
+    drawn = pd.read_parquet(folder / "summary.parquet").drawn
+    assert drawn.tolist() == rng.random(len(drawn)).tolist()
 
 
 def test_a_finished_study_submits_nothing(run, mock):

@@ -17,6 +17,7 @@ from simstudy.errors import InputError
 from simstudy.study.load import load_study
 from simstudy.study.own import registry
 from simstudy.study.own.fingerprint import freeze
+from simstudy.study.own.randomness import pickle_with_globals
 from simstudy.study.replicate import draw_frame, replicate, restate
 from tests.support.conditions import CLUSTERED, T_TEST, changed
 
@@ -258,7 +259,7 @@ def test_an_edit_outdates_what_depends_on_it(old, new, outdates, monkeypatch):
     def fingerprint(source):
         monkeypatch.setitem(sys.modules, "mine", module := ModuleType("mine"))
         exec(source, vars(module))
-        return freeze(module.method)[0]
+        return freeze(module.method, pickle_with_globals).fingerprint
 
     assert (fingerprint(SOURCE) != fingerprint(SOURCE.replace(old, new))) == outdates
 

@@ -6,6 +6,7 @@ import pytest
 
 from simstudy.errors import InputError
 from simstudy.study.load import load_study
+from simstudy.study.replicate import draw_frame
 
 VARIABLES = {
     "arm": 'allocate("low", "mid", "high", per=id)',
@@ -263,3 +264,29 @@ def test_a_factor_may_name_a_truth():
     data = {"units": {"id": 9, "t": 3}, "formula": "y ~ ${factors.which}", "truth": truth}
     condition = {"factors": {"which": ["id", "t"]}, "data": data, "models": {"m": "y ~ id + t"}}
     assert [cell.truths["m"]["t"].value for cell in load_study(condition).cells] == [0, 2]
+
+
+@pytest.mark.parametrize("is_resampled", [False, True])
+@pytest.mark.parametrize("place", ["data", "model", "variable"])
+def test_drawn_text_takes_no_order_from_its_bytes(tmp_path, place, is_resampled):
+    def study(time):
+        data = LINE | {"units": {"id": 20, "occasion": 3}, "variables": dict(variables)}
+        data["resample"], model = resample, {"formula": "y ~ x"}
+        if place == "data":
+            data = having(data, truth={"rho(residual)": 0.5}, residual=AR1 | {"time": time})
+        elif place == "model":
+            model["residual"] = AR1 | {"time": time}
+        else:
+            data["variables"]["before"] = f"lag(x, by={time})"
+        return load_study({"data": data, "models": {"m": model}})
+
+    variables, resample = {"x": "normal(0, 1)"}, None
+    if is_resampled:
+        (tmp_path / "pilot.csv").write_text("id,phase\n1,pre\n1,mid\n1,post\n")
+        resample = {"file": tmp_path / "pilot.csv", "columns": ["phase"], "cluster": "id"}
+    else:
+        variables["phase"] = 'where(occasion == 0, "pre", where(occasion == 1, "mid", "post"))'
+    variables["ordered"] = 'factor(phase, levels=["pre", "mid", "post"])'
+    with pytest.raises(InputError, match="'phase' have no evident order"):
+        study("phase")
+    assert draw_frame(study("ordered").cells[0], 1, 0).ordered.cat.codes.tolist() == [0, 1, 2] * 20

@@ -30,7 +30,8 @@ class Frozen(NamedTuple):
     outline: str
 
 
-def freeze(function: Callable[..., Any]) -> Frozen:
+def freeze(function: Callable[..., Any], dumps: Callable[[Any], bytes]) -> Frozen:
+    """`dumps` pickles by way of cloudpickle."""
     import cloudpickle
 
     walk = _Walk()
@@ -43,7 +44,7 @@ def freeze(function: Callable[..., Any]) -> Frozen:
     for module in added:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return Frozen(fingerprint, pickle_with_globals(function), outline)
+        return Frozen(fingerprint, dumps(function), outline)
     except Exception as error:
         raise InputError(f"the function cannot be sent to workers: {error}") from None
     finally:

@@ -12,7 +12,7 @@ import numpy as np
 
 from simstudy.errors import InputError, unknown
 from simstudy.study.own.fingerprint import Frozen, freeze
-from simstudy.study.own.randomness import seed_globals
+from simstudy.study.own.randomness import pickle_with_globals, seed_globals
 from simstudy.study.own.registry import describe, find
 
 _thawed = lru_cache(maxsize=32)(pickle.loads)
@@ -75,7 +75,7 @@ class Binder:
                     f"{name} needs the argument '{key}': add `{key}:` or such a factor"
                 )
         if (kind, name) not in self.frozen:
-            self.frozen[kind, name] = freeze(function)
+            self.frozen[kind, name] = freeze(function, pickle_with_globals)
         return Method(name, self.frozen[kind, name], arguments, takes)
 
 

@@ -1,7 +1,7 @@
 """Tries a cell's models and tests on sample data, and gives each term its truth."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -15,10 +15,12 @@ from simstudy.infer.requirements import check_model
 from simstudy.infer.tests.kinds import check_test
 from simstudy.infer.tests.spec import Known
 from simstudy.model.build import build_design
+from simstudy.model.data import Categorical
 from simstudy.model.design import Design, shared_rows
 from simstudy.model.evaluate import constant
 from simstudy.model.expression import Expression, calls_in, names_in
 from simstudy.model.families import FAMILIES
+from simstudy.model.misreads import ordered_columns, refuse_doubtful_order
 from simstudy.model.spec import ModelSpec
 from simstudy.model.spelling import find_name, match_name
 from simstudy.study.condition.scalars import Level
@@ -149,6 +151,7 @@ class _DrawnSample:
     def __init__(self, data: DataSpec) -> None:
         self.data = data
         self.observed, self.complete = checked_sample(data), complete_sample(data)
+        self._check_orders(data.model, [expression for _, expression in data.population.variables])
         self.design = build_design(data.model, self.complete)
         self.derived: dict[str, frozenset[str]] = {}
         for name, expression in data.population.variables:
@@ -156,6 +159,7 @@ class _DrawnSample:
                 self.derived[name] = sources(expression, self.derived)
 
     def compare(self, model: ModelSpec) -> tuple[Design, Counterparts]:
+        self._check_orders(model)
         design = complete = build_design(model, self.observed, strict=True)
         if self.observed is not self.complete:
             complete = build_design(model, self.complete)
@@ -168,6 +172,12 @@ class _DrawnSample:
 
     def frames(self, model: OwnModel) -> Iterable[Any]:
         return islice(model.frames_of(self.observed), TRIES)
+
+    def _check_orders(self, model: ModelSpec, variables: Sequence[Expression] = ()) -> None:
+        for name, fewest in ordered_columns(model, variables).items():
+            column = self.complete.columns.get(name)
+            if isinstance(column, Categorical) and name in self.data.population.unordered:
+                refuse_doubtful_order(name, column.levels, len(column.levels) >= fewest)
 
 
 class _OwnSample:
