@@ -119,8 +119,11 @@ def prepare(work: Workload) -> None:
         f"{work.name}_cells": {"defaults": ["t_test"], "factors": {"n": levels}},
         f"{work.name}_own": {"defaults": ["own"], "replications": work.own_fits},
     }
-    for name, condition in conditions.items():
-        Path(f"conditions/{name}.yaml").write_text(json.dumps(condition), encoding="utf-8")
+    texts = {name: json.dumps(condition) for name, condition in conditions.items()}
+    Path("conditions").mkdir(exist_ok=True)
+    for name, text in (texts | {"t_test": T_TEST, "own": OWN_CONDITION}).items():
+        Path(f"conditions/{name}.yaml").write_text(text, encoding="utf-8")
+    Path("methods.py").write_text(OWN_FITTER, encoding="utf-8")
 
 
 def waits(work: Workload) -> dict[str, tuple[Action | None, Action]]:
@@ -163,7 +166,8 @@ def waits(work: Workload) -> dict[str, tuple[Action | None, Action]]:
 
 
 def measure(work: Workload) -> dict[str, list[str]]:
-    shutil.rmtree("results")
+    shutil.rmtree("results", ignore_errors=True)
+    runpy.run_path("methods.py")
     return {wait: [*map(timed, actions)] for wait, actions in waits(work).items()}
 
 
@@ -173,14 +177,9 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ["SIMSTUDY_CACHE"] = str(Path(folder, "kernels"))
-        Path("conditions").mkdir()
-        files = {"conditions/t_test.yaml": T_TEST, "conditions/own.yaml": OWN_CONDITION}
-        for path, text in (files | {"methods.py": OWN_FITTER}).items():
-            Path(path).write_text(text, encoding="utf-8")
         for work in (SMALL, LARGE):
             prepare(work)
         first = [[wait, timed(action)] for wait, action in first_waits().items()]
-        runpy.run_path("methods.py")
         # The first pass compiles and loads whatever else is needed.
         _, small, large = map(measure, (SMALL, SMALL, LARGE))
     titles = ["Wait", "Small: command", "Small: Python", "Large: command", "Large: Python"]

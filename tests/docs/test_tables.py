@@ -141,3 +141,46 @@ def test_an_override(code, trial):
     word = f"factors.subjects{code}" if code.startswith("=") else code
     cluster = ["cluster=slurm", "cluster.dry_run=true"]
     assert main(["run", "condition=NAME", word, *(key for key in cluster if key != word)]) == 0
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        *(code for code in examples("conditions.md", "Expressions", "Expression") if "(" in code),
+        *examples("conditions.md", "Draws", "Draw"),
+    ],
+)
+def test_an_expression_gives_a_column(code, trial):
+    filled = re.sub(r"(?<=[( ])(?!x\b)[a-z]+(?=[,)])", "1", code)
+    source = 'choice("post", "pre")' if "levels" in code else "normal(0, 1)"
+    trial["data"]["variables"] |= {"w": source, "new": re.sub(r"\bx\b", "w", filled)}
+    assert simstudy.draw(trial).new.count() >= 24
+
+
+@pytest.mark.parametrize("code", examples("conditions.md", "Units", "`units`"))
+def test_a_layout_of_units(code):
+    data = {"formula": "y ~ 1", "truth": {"Intercept": 0, "var(residual)": 1}}
+    data |= {"units": {"id": 4, "item": 3}} | yaml.safe_load(
+        f"units: {code}" if code.startswith("{") else code
+    )
+    drawn = simstudy.draw({"data": data, "models": {"m": "y ~ 1"}})
+    assert not drawn.duplicated(list(data["units"])).any()
+
+
+@pytest.mark.parametrize("code", examples("models.md", "Entries of `tests`", "Entry"))
+def test_an_entry_of_tests(code, trial):
+    variables = dict.fromkeys(["a", "b", "c", "z"], "normal(0, 1)")
+    trial["data"]["variables"] |= variables | {"visit": "factor(time)", "machine": "visit"}
+    formulas = {"rm_anova": "y ~ arm * visit + (1 | id)", "ems": "y ~ machine + (1 | id)"}
+    entry, fullest = yaml.safe_load(code), "y ~ arm + a + b + c + z * time + (time | id)"
+    formula = next((formulas[key] for key in entry if key in formulas), fullest)
+    trial["models"] = {"m": formula, "a": "y ~ 1 + (1 | id)", "b": "y ~ x + (1 | id)"}
+    summary = simstudy.run(trial | {"tests": {"new": entry}}, output="out", quiet=True).summary
+    assert summary.query("term == 'new'").usable.min() >= 10
+
+
+@pytest.mark.parametrize("code", examples("bayesian.md", "Priors", "Distributions"))
+def test_a_prior(code, frame):
+    prior = re.sub(r"(?<=[( ])\w+(?=[,)])", "2", code.replace("low", "-1"))
+    kind = "cor" if "lkj" in code else "sd"
+    assert simstudy.fit(frame, "y ~ (x | id)", method="mcmc", priors={kind: prior}).usable
