@@ -71,6 +71,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def folded(text: str) -> str:
+    """Equal for texts that differ only in letter case, spacing or the form of a character."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def parse_expression(source: object, functions: Collection[str]) -> Expression:
     """Parse a number, or a text that calls only the given functions."""
     if not isinstance(source, str | int | float):

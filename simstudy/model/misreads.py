@@ -1,14 +1,20 @@
 """Refuses text in a user's data that would otherwise pass silently for categories."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.model.data import Categorical
-from simstudy.model.expression import Expression, calls_in, names_in, plain_column, states_levels
+from simstudy.model.expression import (
+    Expression,
+    calls_in,
+    folded,
+    names_in,
+    plain_column,
+    states_levels,
+)
 from simstudy.model.families import FAMILIES
 from simstudy.model.functions import unit_names
 from simstudy.model.spec import ModelSpec
@@ -82,8 +88,7 @@ def _refuse_false_labels(name: str, column: Categorical, rows: Sequence[object])
             )
     spellings: dict[str, int] = {}
     for code, level in enumerate(levels):
-        plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
-        if (other := spellings.setdefault(plain, code)) != code:
+        if (other := spellings.setdefault(folded(level).rstrip("."), code)) != code:
             rarer = min(code, other, key=lambda which: np.count_nonzero(column.codes == which))
             raise InputError(
                 f"row {_first(column, [rarer], rows)[0]}: the column '{name}' has both "

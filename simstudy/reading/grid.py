@@ -6,7 +6,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from statistics import median_high
 from typing import NamedTuple
@@ -14,8 +13,6 @@ from typing import NamedTuple
 import charset_normalizer
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 
 from simstudy.errors import InputError, unknown
 
@@ -77,23 +74,11 @@ def read_sheets(path: Path, sheet: str | None, decimal: str, is_header: IsHeader
 
 
 def _split(text: str, separator: str, width: int) -> pd.DataFrame:
-    """Arrow is much the quicker reader, but needs a full row on each line and no padded quotes."""
-    content, names = text.encode(), list(map(str, range(width)))
-    if separator != " " and ' "' not in text:
-        with suppress(pa.ArrowInvalid):
-            table = pyarrow.csv.read_csv(
-                io.BytesIO(content),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-                pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-            )
-            if len(table) == text.count("\n", 0, -1) + 1 and text.count('"') % 2 == 0:
-                return table.to_pandas()
     try:
         return pd.read_csv(
-            io.BytesIO(content),
+            io.BytesIO(text.encode()),
             sep=separator,
-            names=names,
+            names=range(width),
             index_col=False,
             dtype=str,
             na_filter=False,

@@ -1,12 +1,12 @@
 """Reads a table from a file of any format."""
 
-import unicodedata
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from simstudy.errors import InputError, located, unknown
+from simstudy.model.expression import folded
 from simstudy.reading.cells import clean_text, type_columns
 from simstudy.reading.grid import Grid, read_delimited, read_sheets
 
@@ -69,7 +69,7 @@ def _tidied(column: pd.Series) -> pd.Series:
 
 def _read_grid(path: Path, wanted: list[str], sheet: str | None, decimal: str) -> Grid:
     def has_wanted(row: Iterable[str]) -> bool:
-        return bool(wanted) and set(map(_folded, wanted)) <= set(map(_folded, row))
+        return bool(wanted) and set(map(folded, wanted)) <= set(map(folded, row))
 
     if path.suffix.lower() in SPREADSHEETS:
         return read_sheets(path, sheet, decimal, has_wanted)
@@ -96,14 +96,10 @@ def _select(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
     places = []
     for name in wanted:
         found = [place for place, other in enumerate(names) if other == name]
-        found = found or [p for p, other in enumerate(names) if _folded(other) == _folded(name)]
+        found = found or [p for p, other in enumerate(names) if folded(other) == folded(name)]
         if not found:
             raise unknown("column", name, names)
         if len(found) > 1:
             raise InputError(f"{len(found)} columns are called '{name}'")
         places += found
     return (frame.iloc[:, places] if wanted else frame).set_axis(wanted or names, axis=1)
-
-
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
