@@ -78,6 +78,33 @@ def test_default_priors_follow_the_units():
     assert np.abs(errors / np.sqrt(plain.covariance[0].diagonal())).max() < 0.1
 
 
+def test_the_effective_size_is_that_of_repeated_runs():
+    fits = sample([draw_frame(5, 5, 3)] * 150, formula="y ~ x + (1 | id)", scale=None)
+    below = (fits.draws < np.median(fits.draws, axis=(0, 1, 2))).mean(axis=(1, 2))
+    stated = 1 / (1 / mixing_of(fits.draws).ess_bulk).mean()
+    assert 0.25 / below.var(axis=0).mean() == pytest.approx(stated, rel=0.25)
+
+
+def test_lkj_is_a_power_of_the_determinant():
+    """Also where the model holds a correlation at 0."""
+    frame, keys = draw_frame(6, 12, 6, slopes=0.5), {"formula": "y ~ (x || id)", "draws": 10_000}
+    flat, peaked = (sample(frame, **keys, priors={"cor": f"lkj({eta})"}) for eta in (1, 3))
+    columns = [own.name.startswith("cor(") for own in flat.parameters]
+    draws = flat.draws[..., columns].reshape(-1, 2) ** 2
+    expected = np.average(draws, axis=0, weights=(1 - draws.sum(axis=1)) ** 2)
+    np.testing.assert_allclose(
+        (peaked.draws[..., columns] ** 2).mean((0, 1, 2)), expected, rtol=0.04
+    )
+
+
+def test_nothing_to_sample_gives_no_numbers():
+    frame = draw_frame(0, 10, 3)
+    impossible = sample(frame, priors={"sd": "uniform(-2, -1)"})
+    deficient = sample(frame.assign(x=1.0))
+    assert (impossible.ending[0], deficient.ending[0]) == (Ending.NOT_MIXED, Ending.RANK_DEFICIENT)
+    assert np.isnan([impossible.estimate, deficient.estimate]).all()
+
+
 def test_too_few_draws_are_not_converged():
     fit = simstudy.fit(draw_frame(3), **MODEL, method="mcmc", draws=30)
     assert (fit.status, fit.reason) == ("not_converged", "the chains have not mixed")

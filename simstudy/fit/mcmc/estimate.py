@@ -1,4 +1,4 @@
-"""From a design to posterior draws, with as much work as each data set needs to mix."""
+"""From a design to posterior draws: rough estimates, the mode, and then each data set's chains."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 
 from simstudy.fit.estimators import fit_design
-from simstudy.fit.mcmc.mixing import LEAST_EFFECTIVE, mixing_of
 from simstudy.fit.mcmc.priors import Prior, default_priors, priors_of
-from simstudy.fit.mcmc.sampler import Chains, Sampler, at_modes
+from simstudy.fit.mcmc.proposal import Proposal
+from simstudy.fit.mcmc.sampler import sample
 from simstudy.fit.mcmc.target import BOUNDED, Target
 from simstudy.fit.result import Ending, Fits
+from simstudy.generate.random import Stream
 from simstudy.model.design import Design
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.differences import from_values
+from simstudy.numeric.linalg import inverses, semidefinite_factors
+from simstudy.numeric.optimizer import maximize
 
 CHAINS, DRAWS = 4, 1000
-# Chains that have not mixed run again from a better proposal, keeping every so many steps.
-THINNINGS = (1, 2, 5, 16, 48)
-# Layers are added, up to this many a try, until this share of a pilot's draws is effective.
-PILOTS, GOOD_SHARE, PILOT_DRAWS = 5, 0.4, 80
 LARGEST_START_THETA = 50.0
 # No prior makes up for these.
 HOPELESS = (
@@ -30,66 +30,65 @@ HOPELESS = (
     Ending.NOT_FINITE,
     Ending.EMPTY_CATEGORY,
 )
-# Data sets are sampled in groups of about this many draws, which stay in the cache.
-GROUP_DRAWS = 24_000
 
 
+@np.errstate(all="ignore")
 def fit(design: Design, spec: ModelSpec, seeds: Ints) -> Fits:
     """The estimates are posterior means, and the log-likelihood is the one at those means."""
-    by_likelihood = replace(spec, method="ml", priors=(), chains=None, draws=None)
-    rough = fit_design(design, by_likelihood)
-    count, size = rough.estimate.shape
-    shape = count, spec.chains or CHAINS, spec.draws or DRAWS
-    chains = Chains(np.full((*shape, size), np.nan), np.full(shape, np.nan))
+    rough = fit_design(design, replace(spec, method="ml", priors=(), chains=None, draws=None))
     ending = np.where(np.isin(rough.ending, HOPELESS), rough.ending, Ending.NOT_MIXED)
-    sets, loglik = np.flatnonzero(ending == Ending.NOT_MIXED), np.full(count, np.nan)
-    with np.errstate(all="ignore"):
-        priors = priors_of(spec, design)
-        estimate, se, correlation = _rough_estimates(rough, priors, default_priors(spec, design))
-        target = Target(
-            design.parameters, rough.quickest_likelihood(estimate), priors, estimate, se
-        )
-        proposal = at_modes(target, *target.start(correlation), sets)
-        modes = np.full_like(estimate, np.nan)
-        modes[sets] = target(sets, proposal.means[sets, 0, :, None]).values[:, 0]
-        likelihood = rough.quickest_likelihood(modes)
-        sampler = Sampler(replace(target, likelihood=likelihood), proposal, seeds)
-        group = max(GROUP_DRAWS // (shape[1] * shape[2]), 1)
-        for start in range(0, len(sets), group):
-            _sample(sampler, sets[start : start + group], chains, ending)
-        pooled = chains.values.reshape(count, -1, size)
-        mean = np.ascontiguousarray(pooled.mT).mean(axis=2)
-        centred = pooled - mean[:, None]
-        covariance = centred.mT @ centred / (pooled.shape[1] - 1)
-        loglik[sets] = likelihood(sets, mean[sets])
+    sets, priors = np.flatnonzero(ending == Ending.NOT_MIXED), priors_of(spec, design)
+    estimate, se, correlation = _rough_estimates(rough, priors, default_priors(spec, design))
+    target = Target(design.parameters, rough.quickest_likelihood(estimate), priors, estimate, se)
+    modes, roots = _at_modes(target, correlation, sets)
+    near = np.full_like(estimate, np.nan)
+    near[sets] = target(sets, modes.T).values
+    likelihood = target.likelihood = rough.quickest_likelihood(near)
+
+    count, size = estimate.shape
+    heights = np.full((count, spec.chains or CHAINS, spec.draws or DRAWS), np.nan)
+    draws, kinds = np.full((*heights.shape, size), np.nan), [target.kinds[i] for i in target.order]
+    for own, mode, root in zip(sets.tolist(), modes, roots, strict=True):
+        proposal, stream = Proposal(mode, root, kinds), Stream("mcmc", seeds[[own]])
+        if sample(target, own, proposal, stream, draws[own], heights[own]):
+            ending[own] = Ending.CONVERGED
+
+    pooled = draws.reshape(count, -1, size).mT.copy()
+    mean, loglik = pooled.mean(axis=2), np.full(count, np.nan)
+    pooled -= mean[..., None]
+    loglik[sets] = likelihood(sets, mean[sets])
     return Fits(
         design.parameters,
         mean,
-        covariance,
+        pooled @ pooled.mT / (pooled.shape[2] - 1),
         loglik,
         ending,
-        draws=chains.values,
-        draw_loglik=chains.loglik,
+        draws=draws,
+        draw_loglik=heights,
         likelihood=lambda: likelihood,
     )
 
 
-def _sample(sampler: Sampler, sets: Ints, chains: Chains, ending: Ints) -> None:
-    _, count, draws, size = chains.values.shape
-    # Thinning cannot make more effective draws than are kept.
-    hopeful = count * draws > 1.2 * LEAST_EFFECTIVE
-    for thin in THINNINGS if hopeful else THINNINGS[:1]:
-        poor = sets
-        for pilot in range(PILOTS):
-            share = sampler.adapt(poor, f"pilot {thin} {pilot}", PILOT_DRAWS * size * min(thin, 16))
-            if not len(poor := poor[share < GOOD_SHARE]):
-                break
-        found = sampler.run(sets, count, draws, thin)
-        chains.values[sets], chains.loglik[sets] = found
-        mixed = mixing_of(found.values).mixed
-        ending[sets[mixed]] = Ending.CONVERGED
-        if not len(sets := sets[~mixed]):
-            break
+def _at_modes(target: Target, correlation: Floats, sets: Ints) -> tuple[Floats, Floats]:
+    """The mean, and a root of the covariance, of the normal that matches each posterior's mode."""
+    (centre, spread), size = target.start(), len(target.order)
+    root = spread[..., None] * semidefinite_factors(correlation[:, target.order][..., target.order])
+
+    def height(rows: Ints, steps: Floats) -> Floats:
+        own = np.unique(rows)
+        points = centre[own, None] + steps.reshape(len(own), -1, size) @ root[own].mT
+        return target(rows, points.reshape(-1, size).T).log_posterior
+
+    # Wide differences see the shape of the whole posterior, not of its tip.
+    objective, start = from_values(height, step=1.0), np.zeros((len(sets), size))
+    top = maximize(
+        objective, start, sets, tolerance=0.05, noise=0.02, first_radius=3, max_passes=40
+    )
+    curved = semidefinite_factors(inverses(-top.hessian))
+    sound = top.converged & np.isfinite(curved).all(axis=(1, 2))
+    curved[~sound], top.step[~sound] = np.eye(size), 0
+    steps = (top.point + top.step)[..., None]
+    return centre[sets] + (root[sets] @ steps)[..., 0], root[sets] @ curved
 
 
 def _rough_estimates(
@@ -110,7 +109,10 @@ def _rough_estimates(
     # A boundary ties the estimates of variances and correlations together, but not their draws.
     loose = (rough.ending == Ending.BOUNDARY)[:, None] & [kind in BOUNDED for kind in kinds]
     correlation[~np.isfinite(correlation) | loose[:, None] | loose[..., None]] = 0
-    return estimate, se, np.where(np.eye(len(priors), dtype=np.bool_), 1, correlation)
+    correlation[:, range(len(kinds)), range(len(kinds))] = 1
+    # A singular one would keep the draws in a subspace.
+    correlation[np.isnan(inverses(correlation)[:, -1, -1])] = np.eye(len(kinds))
+    return estimate, se, correlation
 
 
 def _guess(kind: Kind, column: int, default: Prior) -> tuple[Any, Any]:

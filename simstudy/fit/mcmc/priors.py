@@ -80,8 +80,8 @@ class Prior:
     on_root: bool = False
 
     def log_density(self, sets: Ints, values: Floats) -> Floats:
-        """Of the parameter itself, for values (sets, draws)."""
-        arguments = (a[sets, None] if np.ndim(a) else a for a in self.arguments)
+        """Of the parameter itself, with each value for its own data set."""
+        arguments = (a[sets] if np.ndim(a) else a for a in self.arguments)
         density = DISTRIBUTIONS[self.distribution].log_density
         if not self.on_root:
             return density(values, *arguments)

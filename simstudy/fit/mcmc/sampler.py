@@ -1,147 +1,66 @@
-"""Fit the proposal to each posterior, and run independence Metropolis-Hastings chains from it."""
+"""Chains for one data set, which stay at each proposed point for as long as its weight.
 
-from dataclasses import dataclass
-from typing import NamedTuple
+The weight is the posterior density over the proposal's, so the time that such a process spends
+anywhere is the posterior probability. It is read at even intervals, and cut into the chains.
+"""
 
 import numpy as np
 
-from simstudy.fit.mcmc.proposal import ROOT, Proposal, add_layer, propose
-from simstudy.fit.mcmc.target import Point, Target
+from simstudy.fit.mcmc.mixing import LEAST_EFFECTIVE, mixing_of
+from simstudy.fit.mcmc.proposal import Proposal, effective_share
+from simstudy.fit.mcmc.target import Target
 from simstudy.generate.random import Stream
-from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.differences import from_values
-from simstudy.numeric.jit import lean_kernel
-from simstudy.numeric.lanes import WIDTH, aligned_zeros
-from simstudy.numeric.linalg import inverses, semidefinite_factors
-from simstudy.numeric.optimizer import maximize
+from simstudy.numeric.arrays import Floats
 
-WARM_UP = 40
-MOST_LAYERS = 32
-# The chains' proposal is wider than the fitted one, as a chain sticks where it is too thin.
-WIDER, BOUNDED_WIDER = 1.12, 1.2
-# Weights are flattened until the effective share of the draws is at least this.
-LEAST_SHARE = 0.25
+# A pilot has this many points for each parameter. Pilots end once a share of their points is
+# effective that starts at GOOD_SHARE, and falls to 0 by the last.
+PILOT_POINTS, PILOTS, GOOD_SHARE = 80, 14, 0.4
+# Chains that have not mixed run again from a better proposal, through more points.
+POINTS = (4_000, 8_000, 16_000, 32_000, 64_000, 128_000)
 
 
-class Chains(NamedTuple):
-    """(sets, chains, draws, k) and (sets, chains, draws)."""
-
-    values: Floats
-    loglik: Floats
-
-
-def at_modes(target: Target, centre: Floats, root: Floats, sets: Ints) -> Proposal:
-    """The normal distributions that match each posterior at its mode."""
-    count, size = centre.shape
-
-    def height(rows: Ints, steps: Floats) -> Floats:
-        own = np.unique(rows)
-        steps = steps.reshape(len(own), -1, size).mT
-        return target(own, centre[own, :, None] + root[own] @ steps).log_posterior.ravel()
-
-    # Wide differences see the shape of the whole posterior, not of its tip.
-    objective, start = from_values(height, step=0.5), np.zeros((len(sets), size))
-    mode = maximize(
-        objective, start, sets, tolerance=0.05, noise=0.02, first_radius=3, max_passes=40
-    )
-    curved = semidefinite_factors(inverses(-mode.hessian))
-    sound = mode.converged & np.isfinite(curved).all(axis=(1, 2))
-    steps = mode.point + mode.step * sound[:, None]
-    means = np.zeros((count, MOST_LAYERS, size))
-    means[sets, 0] = centre[sets] + (root[sets] @ steps[..., None])[..., 0]
-    layers = np.zeros((count, MOST_LAYERS, 3, size, size))
-    layers[sets, 0, ROOT] = root[sets] @ np.where(sound[:, None, None], curved, np.eye(size))
-    return Proposal(means, layers, np.ones(count, np.int64), target.steering)
-
-
-@dataclass(frozen=True)
-class Sampler:
-    target: Target
-    proposal: Proposal
-    seeds: Ints
-
-    def adapt(self, sets: Ints, purpose: str, draws: int) -> Floats:
-        """Add a layer. Returns the effective share of the draws from before it."""
-        normals, _, log_weights = self._draw(sets, purpose, draws, np.ones(len(self.target.order)))
-        weights = np.nan_to_num(np.exp(log_weights - log_weights.max(axis=1, keepdims=True)))
-        share = _effective_share(weights)
-        weights = np.minimum(weights, weights.mean(axis=1, keepdims=True) * np.sqrt(draws) / 2)
-        for _ in range(12):
-            if not (uneven := _effective_share(weights) < LEAST_SHARE).any():
-                break
-            weights[uneven] **= 0.7
-        size = normals.shape[1]
-        features = aligned_zeros(4, size, draws // WIDTH, WIDTH)
-        weights /= weights.mean(axis=1, keepdims=True)
-        add_layer(self.proposal, sets, normals, weights, features, np.empty((size, size)))
-        return share
-
-    def run(self, sets: Ints, chains: int, draws: int, thin: int) -> Chains:
-        """Each chain starts at a proposal, and keeps every `thin`th step after warm-up."""
-        size, steps = len(self.target.order), -(-(WARM_UP + draws) // WIDTH) * WIDTH
-        kept = Chains(
-            np.empty((len(sets), chains, steps, size)), np.empty((len(sets), chains, steps))
-        )
-        # Each chain's parameters, then its log-likelihood and log weight.
-        state = np.full((len(sets), chains, size + 2), -np.inf)
-        # With many coordinates, each may be only a little wider.
-        widths = np.where(np.arange(size) < self.target.bounded, BOUNDED_WIDER, WIDER)
-        widths **= min(np.sqrt(8 / size), 1)
-        for part in range(thin):
-            purpose = f"chains {thin} {part}"
-            _, point, log_weights = self._draw(sets, purpose, chains * steps, widths)
-            stream = self._stream(sets, purpose).child("accept")
-            chances = stream.uniform(self._bounds(sets, chains * steps))
-            hurdles = log_weights - np.log(chances).reshape(log_weights.shape)
-            _walk(point, log_weights, hurdles, state, kept, part * steps, thin)
-        return Chains(kept.values[:, :, -draws:], kept.loglik[:, :, -draws:])
-
-    def _draw(
-        self, sets: Ints, purpose: str, draws: int, widths: Floats
-    ) -> tuple[Floats, Point, Floats]:
-        size = len(self.target.order)
-        normals = self._stream(sets, purpose).normal(self._bounds(sets, size * draws))
-        normals = normals.reshape(len(sets), size, draws)
-        coordinates, log_density = np.empty_like(normals), np.empty((len(sets), draws))
-        scratch = aligned_zeros(3, size, WIDTH)
-        propose(self.proposal, sets, normals, widths, coordinates, log_density, scratch)
-        point = self.target(sets, coordinates)
-        return normals, point, point.log_posterior - log_density
-
-    def _stream(self, sets: Ints, purpose: str) -> Stream:
-        return Stream("mcmc", self.seeds[sets]).child(purpose)
-
-    @staticmethod
-    def _bounds(sets: Ints, each: int) -> Ints:
-        return np.arange(len(sets) + 1) * each
+def sample(
+    target: Target, own: int, proposal: Proposal, stream: Stream, draws: Floats, loglik: Floats
+) -> bool:
+    """Fill `draws` (chains, draws, k) and `loglik`, and return whether the chains have mixed."""
+    size, kept = draws.shape[2], loglik.size
+    # Long chains reach further into the tails, so their pilots must too.
+    pilot_points = max(PILOT_POINTS * size, kept // 8)
+    for pilot in range(PILOTS):
+        normals = _normals(stream.child(f"pilot {pilot}"), size, pilot_points)
+        weights = _propose(target, own, proposal, normals)[2]
+        proposal.adapt(normals, weights)
+        if effective_share(weights) > GOOD_SHARE * (1 - pilot / PILOTS):
+            break
+    for points in POINTS:
+        normals = _normals(stream.child(f"chains {points}"), size, max(points, kept))
+        values, heights, weights = _propose(target, own, proposal, normals)
+        if not weights.any():
+            break
+        clock, times = weights.cumsum(), (np.arange(kept).reshape(loglik.shape) + 0.5) / kept
+        visited = clock.searchsorted(times * clock[-1])
+        draws[:], loglik[:] = values[visited], heights[visited]
+        if mixing_of(draws[None]).mixed[0]:
+            return True
+        # More points cannot make more effective draws than are kept.
+        if kept <= 1.2 * LEAST_EFFECTIVE:
+            break
+        proposal.adapt(normals, weights)
+    return False
 
 
-def _effective_share(weights: Floats) -> Floats:
-    return np.nan_to_num(weights.mean(axis=1) ** 2 / (weights**2).mean(axis=1))
+def _normals(stream: Stream, size: int, points: int) -> Floats:
+    return stream.normal(np.array([0, size * points])).reshape(size, points)
 
 
-@lean_kernel
-def _walk(
-    proposed: Point,
-    log_weights: Floats,
-    hurdles: Floats,
-    state: Floats,
-    kept: Chains,
-    done: int,
-    thin: int,
-) -> None:
-    """A proposal is accepted if its log weight less a log uniform tops the chain's log weight."""
-    _, chains, steps, size = kept.values.shape
-    for row in range(len(state)):
-        for chain in range(chains):
-            own = state[row, chain]
-            for step in range(steps):
-                at = chain * steps + step
-                if hurdles[row, at] > own[size + 1]:
-                    own[size], own[size + 1] = proposed.loglik[row, at], log_weights[row, at]
-                    for k in range(size):
-                        own[k] = proposed.values[row, at, k]
-                place = (done + step) // thin
-                kept.loglik[row, chain, place] = own[size]
-                for k in range(size):
-                    kept.values[row, chain, place, k] = own[k]
+def _propose(
+    target: Target, own: int, proposal: Proposal, normals: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each point's parameters, log-likelihood and weight. Going in parts bounds the memory."""
+    parts = []
+    for start in range(0, normals.shape[1], POINTS[0]):
+        coordinates, log_density = proposal.draw(normals[:, start : start + POINTS[0]])
+        point = target(np.full(len(log_density), own), coordinates)
+        parts.append((point.values, point.loglik, point.log_posterior - log_density))
+    values, loglik, log_weights = map(np.concatenate, zip(*parts, strict=True))
+    return values, loglik, np.nan_to_num(np.exp(log_weights - log_weights.max()))
