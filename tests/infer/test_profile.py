@@ -43,6 +43,7 @@ def test_a_random_intercept_against_the_balanced_likelihood(spread):
 COVARIANCES = {
     "singular": {"formula": "y ~ x + (x + time | id)"},
     "scale": {"formula": "y ~ x + (1 | id)", "scale": "~ x + (1 | id)"},
+    "split": {"formula": "y ~ x + (x || id)", "scale": "~ (1 | id)"},
     "un": {"formula": "y ~ x", "residual": {"structure": "un", "time": "time", "subject": "id"}},
     "cs": {"formula": "y ~ x", "residual": {"structure": "cs", "time": "time", "subject": "id"}},
     "negbin": {"formula": "n ~ x + (1 | id)", "family": "negbin"},

@@ -2,34 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from enum import IntEnum
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.model.families import FAMILIES
 from simstudy.model.spec import ModelSpec
-from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.arrays import Floats
 from simstudy.numeric.jit import lean_kernel, routine
 from simstudy.numeric.student import critical, critical_table
 
 # Keeps the upper limit of a log interval, and its square, finite.
 LONGEST_REACH = 200.0
-
-
-class _Range(IntEnum):
-    ANY = 0
-    POSITIVE = 1
-    CORRELATION = 2
-
-
-class _Estimates(NamedTuple):
-    estimate: Floats
-    se: Floats
-    df: Floats
-    ranges: Ints
-    transformed: bool
+# The ends of a term's range.
+ANY, POSITIVE, CORRELATION = (-math.inf, math.inf), (0.0, math.inf), (-1.0, 1.0)
 
 
 def needs_refit(spec: ModelSpec) -> bool:
@@ -59,56 +44,43 @@ def limits(
 
     Whatever has a df gets a t interval. A term's name tells whether it is a variance.
     """
-    estimate, se, df = (np.require(array, np.float64, ["C", "W"]) for array in (estimate, se, df))
-    ranges = _ranges(tuple(terms), spec.family)
-    given = _Estimates(estimate, se, df, ranges, spec.interval != "wald")
-    lower, upper = np.empty(estimate.shape), np.empty(estimate.shape)
-    _limits(given, float(alpha), critical_table(alpha), lower, upper)
-    return lower, upper
-
-
-@lru_cache(maxsize=1024)
-def _ranges(terms: tuple[str, ...], family: str) -> Ints:
-    heads = dict.fromkeys(["var", "lambda", *FAMILIES[family].parameters], _Range.POSITIVE)
-    heads |= dict.fromkeys(["cor", "rho"], _Range.CORRELATION)
-    return np.array([heads.get(term.partition("(")[0], _Range.ANY) for term in terms], np.int64)
+    heads = dict.fromkeys(["var", "lambda", *FAMILIES[spec.family].parameters], POSITIVE)
+    heads |= dict.fromkeys(["cor", "rho"], CORRELATION)
+    ranges = np.reshape([heads.get(term.partition("(")[0], ANY) for term in terms], (-1, 2))
+    given, ends = np.array([estimate, se, df], np.float64), np.empty((2, *estimate.shape))
+    _fill_limits(given, ranges, spec.interval != "wald", float(alpha), critical_table(alpha), ends)
+    return ends[0], ends[1]
 
 
 @lean_kernel
-def _limits(given: _Estimates, alpha: float, table: Floats, lower: Floats, upper: Floats) -> None:
+def _fill_limits(
+    given: Floats, ranges: Floats, transformed: bool, alpha: float, table: Floats, ends: Floats
+) -> None:
     z = critical(alpha, math.inf, table)
-    for row in range(lower.shape[0]):
-        for term in range(lower.shape[1]):
-            estimate, se, df = given.estimate[row, term], given.se[row, term], given.df[row, term]
-            if given.ranges[term] == _Range.ANY.value or not math.isnan(df):
+    for row in range(ends.shape[1]):
+        for term in range(ends.shape[2]):
+            (estimate, se, df), (low, high) = given[:, row, term], ranges[term]
+            if low == -math.inf or not math.isnan(df):
                 margin = critical(alpha, df, table) * se
-                ends = estimate - margin, estimate + margin
-            elif given.ranges[term] == _Range.CORRELATION.value:
-                ends = _of_correlation(estimate, z * se, given.transformed)
+                found = estimate - margin, estimate + margin
             else:
-                ends = _of_positive(estimate, z * se, given.transformed)
-            lower[row, term], upper[row, term] = ends
+                found = _in_range(estimate, z * se, low, high, transformed)
+            ends[0, row, term], ends[1, row, term] = found
 
 
 @routine
-def _of_correlation(estimate: float, margin: float, transformed: bool) -> tuple[float, float]:
-    """By Fisher's z, or by Wald; on the boundary by Wald, cut to the range."""
-    if abs(estimate) >= 1 and margin >= 0:
-        return max(estimate - margin, -1.0), min(estimate + margin, 1.0)
-    if not transformed:
-        return estimate - margin, estimate + margin
-    centre, reach = math.atanh(estimate), margin / (1 - estimate**2)
-    return math.tanh(centre - reach), math.tanh(centre + reach)
-
-
-@routine
-def _of_positive(estimate: float, margin: float, transformed: bool) -> tuple[float, float]:
-    """By the log, or by Wald; on the boundary by Wald, cut to the range."""
+def _in_range(
+    estimate: float, margin: float, low: float, high: float, transformed: bool
+) -> tuple[float, float]:
+    """By the log or Fisher's z, or by Wald; on the boundary by Wald, cut to the range."""
     if estimate == math.inf:
-        return 0.0, estimate
-    if estimate <= 0 and margin >= 0:
-        return 0.0, estimate + margin
+        return low, high
+    if (estimate <= low or estimate >= high) and margin >= 0:
+        return max(estimate - margin, low), min(estimate + margin, high)
     if not transformed:
         return estimate - margin, estimate + margin
+    if (low, high) == CORRELATION:
+        centre, reach = math.atanh(estimate), margin / (1 - estimate**2)
+        return math.tanh(centre - reach), math.tanh(centre + reach)
     factor = math.exp(min(margin / estimate, LONGEST_REACH))
     return estimate / factor, estimate * factor

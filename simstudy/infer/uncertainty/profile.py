@@ -4,12 +4,12 @@ They are those of the full likelihood about its own maximum, also for a REML fit
 """
 
 from collections.abc import Sequence
-from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.fit.partial_correlations import conditioning, from_partial, to_partial
 from simstudy.fit.result import Ending, Fits, Likelihood
+from simstudy.infer.uncertainty.intervals import ANY, CORRELATION, POSITIVE
 from simstudy.model.parameters import Kind, Parameter
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.differences import from_values
@@ -31,29 +31,20 @@ def profile_limits(fits: Fits, columns: Sequence[int], alpha: float) -> tuple[Fl
     if len(sets) and columns:
         assert fits.likelihood is not None
         likelihood, z = fits.likelihood(), critical(alpha, np.inf, critical_table(alpha))
-        se = np.sqrt(np.linalg.diagonal(fits.covariance))[sets]
-        estimate = fits.estimate[sets]
+        estimate, se = fits.estimate[sets], np.sqrt(np.linalg.diagonal(fits.covariance))[sets]
         for place, column in enumerate(columns):
             surface = _Surface(likelihood, sets, fits.parameters, column, estimate, se)
-            top = surface.climb(np.arange(len(sets)), surface.start)
-            estimate = surface.natural(np.arange(len(sets)), top.point)
-            ends[:, sets, place] = _search(surface, top, z).reshape(-1, 2).T
-            if surface.inverted[column]:
-                ends[:, :, place] = ends[::-1, :, place]
+            point, top = surface.climb(np.arange(len(sets)), surface.start)
+            estimate = surface.natural(np.arange(len(sets)), point)
+            ends[:, sets, place] = _search(surface, point, top, z).reshape(-1, 2).T
         ends[:, np.isnan(fits.estimate[:, columns])] = np.nan
     return ends[0], ends[1]
-
-
-class _Top(NamedTuple):
-    point: Floats
-    value: Floats
-    converged: Bools
 
 
 class _Surface:
     """The likelihood in coordinates without bounds, of which `column` sets that parameter alone.
 
-    A variance is a square. A matrix of correlations is a row of unit vectors, given by angles.
+    A variance is a square. A partial correlation is the sine of an angle.
     """
 
     def __init__(
@@ -68,15 +59,14 @@ class _Surface:
         self.likelihood, self.sets, self.column = likelihood, sets, column
         self.squares = np.array([p.kind in (Kind.VARIANCE, Kind.POSITIVE) for p in parameters])
         self.angles = np.array([p.kind == Kind.CORRELATION for p in parameters])
-        self.matrices = _correlation_matrices(parameters, parameters[column])
+        self.steps = conditioning(parameters, parameters[column])
         # The boundary of theta is at infinity, so its reciprocal stands in.
         self.inverted = np.array([p.kind == Kind.POSITIVE and not p.group for p in parameters])
         se = np.where(self.inverted, np.nan_to_num(se / estimate**2, nan=0.1, posinf=0.1), se)
         estimate = np.where(self.inverted, 1 / estimate, estimate)
         # Starting a little inside keeps the differences off the boundary's flat spots.
         values = np.where(self.angles, 0.999 * np.nan_to_num(estimate), estimate)
-        for places in self.matrices:
-            _to_partial(values, places)
+        to_partial(values.T, self.steps)
         root = np.sqrt(np.abs(values))
         working = np.where(self.angles, np.arcsin(np.clip(values, -1, 1)), values)
         self.unit = np.where(self.squares, np.sqrt(np.abs(values) + se) - root, se)
@@ -89,15 +79,8 @@ class _Surface:
         values[:, self.squares] += ABOVE_ZERO * self.unit[problems][:, self.squares] ** 2
         values[:, self.inverted] **= -1
         values[:, self.angles] = np.sin(values[:, self.angles]) * (1 - INSIDE)
-        for places in self.matrices:
-            _from_partial(values, places)
+        from_partial(values.T, self.steps)
         return values
-
-    def ends(self, side: Floats) -> Floats:
-        """The end of the column's range on each side."""
-        if self.squares[self.column]:
-            return np.where((side > 0) != self.inverted[self.column], np.inf, 0)
-        return side if self.angles[self.column] else side * np.inf
 
     def room(self, problems: Ints, points: Floats, side: Floats) -> Floats:
         """How far the column can go to each side, once its points are folded into one period."""
@@ -109,8 +92,11 @@ class _Surface:
             own[:] = np.abs(own)
         return np.where(self.squares[self.column] & (side < 0), own, FARTHEST)
 
-    def climb(self, problems: Ints, start: Floats, hold: bool = False) -> _Top:
-        """Maximise from each row of `start`, over all coordinates or all but the column's."""
+    def climb(self, problems: Ints, start: Floats, hold: bool = False) -> tuple[Floats, Floats]:
+        """The points and heights of maxima over all coordinates, or over all but the column's.
+
+        The height is minus infinity where none is found.
+        """
         free = np.flatnonzero((np.arange(start.shape[1]) != self.column) | (not hold))
 
         def value(rows: Ints, moved: Floats) -> Floats:
@@ -119,39 +105,36 @@ class _Surface:
             return self.likelihood(self.sets[problems[rows]], self.natural(problems[rows], points))
 
         if not len(free):
-            heights = value(np.arange(len(start)), start[:, free])
-            return _Top(start, heights, np.isfinite(heights))
+            return start, value(np.arange(len(start)), start[:, free])
         objective = from_values(value, DIFFERENCE)
         found = maximize(objective, start[:, free], tolerance=1e-7, noise=1e-8, max_passes=PASSES)
         point = start.copy()
         point[:, free] = found.point
         # At a singular matrix some angles have no effect, and the optimiser wanders along them.
         level = np.abs(found.gradient).max(axis=1) < FLAT
-        return _Top(point, found.value, found.converged | level)
+        return point, np.where(found.converged | level, found.value, -np.inf)
 
 
-def _search(surface: _Surface, top: _Top, z: float) -> Floats:
+def _search(surface: _Surface, point: Floats, top: Floats, z: float) -> Floats:
     """Each set's two limits in turn, where the root of the deviance reaches z."""
-    column, count = surface.column, 2 * len(top.value)
-    problems, side = np.arange(count) // 2, np.resize([-1.0, 1.0], count)
-    point = top.point[problems]
-    room = surface.room(problems, point, side)
-    centre, roots = point[:, column].copy(), _Secant(z, room)
-    limit, open_ = np.full(count, np.nan), np.flatnonzero(top.converged[problems])
+    column, problems = surface.column, np.arange(len(top)).repeat(2)
+    side = np.tile([1.0, -1.0] if surface.inverted[column] else [-1.0, 1.0], len(top))
+    ends = POSITIVE if surface.squares[column] else CORRELATION if surface.angles[column] else ANY
+    point, top, limit = point[problems], top[problems], np.full(len(problems), np.nan)
+    roots = _Secant(z, surface.room(problems, point, side))
+    centre, open_ = point[:, column].copy(), np.flatnonzero(np.isfinite(top))
     for _ in range(PASSES):
         if not len(open_):
             break
         point[:, column] = centre + side * roots.distance
-        found = surface.climb(problems[open_], point[open_], hold=True)
-        fall = np.where(found.converged, top.value[problems[open_]] - found.value, np.inf)
-        root, here = np.sqrt(2 * np.maximum(fall, 0)), roots.distance[open_]
+        found, height = surface.climb(problems[open_], point[open_], hold=True)
+        root = np.sqrt(2 * np.maximum(top[open_] - height, 0))
         # Beyond the limit lie other, lower ridges, so only points inside it serve as starts.
-        point[open_[root < z]] = found.point[root < z]
-        values = surface.natural(problems[open_], found.point)[:, column]
-        at_end = (root < z) & (here >= room[open_])
-        values = np.where(at_end, surface.ends(side[open_]), values)
+        point[open_[root < z]] = found[root < z]
+        at_end = (root < z) & (roots.distance >= roots.room)[open_]
+        values = surface.natural(problems[open_], found)[:, column]
         done = roots.advance(open_, root) | at_end
-        limit[open_[done]] = values[done]
+        limit[open_[done]] = np.where(at_end, np.take(ends, open_ % 2), values)[done]
         open_ = open_[~done]
     return limit
 
@@ -179,40 +162,3 @@ class _Secant:
         self.last_distance[open_], self.last_value[open_] = here, value
         self.distance[open_] = np.minimum(guess, self.room[open_])
         return np.abs(value - z) < np.where(outer - inner < 1e-9, 0.02, PRECISION)
-
-
-def _correlation_matrices(parameters: Sequence[Parameter], first: Parameter) -> list[Ints]:
-    """The places of each full matrix of correlations, with the effects of `first` leading."""
-    pairs = {
-        (p.group, frozenset(p.effects)): i for i, p in enumerate(parameters) if len(p.effects) == 2
-    }
-    blocks: dict[tuple[str, frozenset[str]], None] = {}
-    for group, pair in pairs:
-        linked = [other for owner, other in pairs if owner == group and other & pair]
-        blocks[group, pair.union(*linked)] = None
-    matrices = []
-    for group, block in blocks:
-        effects = sorted(block, key=lambda effect: (effect not in first.effects, effect))
-        places = np.zeros((len(effects), len(effects)), np.int64)
-        for (i, a), (j, b) in combinations(enumerate(effects), 2):
-            places[i, j] = pairs.get((group, frozenset([a, b])), -1)
-        if places.min() >= 0:
-            matrices.append(places)
-    return matrices
-
-
-def _to_partial(values: Floats, places: Ints) -> None:
-    """Replace each correlation by the partial one given all effects before its first."""
-    for given, i, j in combinations(range(len(places)), 3):
-        a, b = values[:, places[given, i]], values[:, places[given, j]]
-        values[:, places[i, j]] = (values[:, places[i, j]] - a * b) / _spread(a, b)
-
-
-def _from_partial(values: Floats, places: Ints) -> None:
-    for given, i, j in reversed(list(combinations(range(len(places)), 3))):
-        a, b = values[:, places[given, i]], values[:, places[given, j]]
-        values[:, places[i, j]] = values[:, places[i, j]] * _spread(a, b) + a * b
-
-
-def _spread(a: Floats, b: Floats) -> Floats:
-    return np.sqrt((1 - a**2) * (1 - b**2))
