@@ -1,2 +1,2 @@
 """One fit of a user's own data: `fit.py` makes it, `tables/` answer questions about it, and
-`description.py` and `figures.py` show it."""
+`description.py` and `plots/` show it."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from textwrap import indent
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from simstudy.analysis.tables import Tables
 from simstudy.errors import InputError
 from simstudy.model.families import FAMILIES
 from simstudy.model.parameters import Kind
-from simstudy.report.markup import Cells, aligned
+from simstudy.report.markup import Grid
 
 HEADINGS = {
     Kind.LOCATION: "Location",
@@ -24,13 +24,16 @@ HEADINGS = {
 }
 
 
-class Description(NamedTuple):
-    """Tables stand under their headings. A fit without estimates has only its facts."""
+class Description:
+    """Tables stand under their headings. `further` holds results of the fit's methods."""
 
-    facts: dict[str, str]
-    parameters: dict[str, Cells]
-    notes: list[str]
-    further: dict[str, Cells]
+    def __init__(self, fit: Tables, further: Mapping[str, Any] | None = None) -> None:
+        estimated = fit.terms["estimate"].notna().any()
+        self.facts, self.notes = _facts(fit), _notes(fit) if estimated else []
+        self.parameters, self.further = (
+            {heading: _grid(table) for heading, table in tables.items()}
+            for tables in (_parameter_tables(fit) if estimated else {}, further or {})
+        )
 
     def __str__(self) -> str:
         parts = [
@@ -42,20 +45,8 @@ class Description(NamedTuple):
         return "\n\n".join(filter(None, parts))
 
 
-def describe(fit: Tables, further: Mapping[str, Any] | None = None) -> Description:
-    """`further` holds results of the fit's methods, under their headings."""
-    estimated = fit.terms["estimate"].notna().any()
-    parameters = _parameter_tables(fit) if estimated else {}
-    return Description(
-        _facts(fit),
-        {heading: _cells(table) for heading, table in parameters.items()},
-        _notes(fit) if estimated else [],
-        {heading: _cells(table) for heading, table in (further or {}).items()},
-    )
-
-
-def _section(heading: str, cells: Cells) -> str:
-    return f"{heading}\n{indent(aligned(*cells), '  ')}" if cells[1] else f"{heading}: none"
+def _section(heading: str, grid: Grid) -> str:
+    return f"{heading}\n{indent(str(grid), '  ')}" if grid.labels[0][1:] else f"{heading}: none"
 
 
 def _parameter_tables(fit: Tables) -> dict[str, pd.DataFrame]:
@@ -71,37 +62,29 @@ def _parameter_tables(fit: Tables) -> dict[str, pd.DataFrame]:
     return {name: rows.dropna(axis=1, how="all") for name, rows in tables.items() if len(rows)}
 
 
-def _cells(table: Any) -> Cells:
+def _grid(table: Any) -> Grid:
     """Of a data frame, of a named series as a column, or of any other mapping as a row."""
     if not isinstance(table, pd.DataFrame):
         named = isinstance(table, pd.Series) and table.name is not None
         table = table.to_frame() if named else pd.DataFrame([dict(table)], [""])
-    labels = table.index.to_frame().astype(str).to_numpy().tolist()
-    header = [*(name or "" for name in table.index.names), *map(str, table.columns)]
-    rows = [
-        [*label, *map(_cell, table.columns, values)]
-        for label, values in zip(labels, table.itertuples(index=False), strict=True)
-    ]
-    return header, rows, table.index.nlevels
+    levels = map(table.index.get_level_values, range(table.index.nlevels))
+    numbers = [[name, *(_text(name, value) for value in column)] for name, column in table.items()]
+    return Grid([[level.name or "", *map(str, level)] for level in levels], numbers)
 
 
-def _number(value: float) -> str:
-    """Four significant digits or more, with no exponent for ordinary sizes."""
-    if value == 0:
-        return "0"
-    size = math.floor(math.log10(abs(value)))
-    return f"{value:.{max(3 - size, 0 if size > 3 else 2)}f}" if -5 < size < 9 else f"{value:.3e}"
-
-
-def _cell(column: str, value: Any) -> str:
+def _text(column: str, value: Any) -> str:
+    """Most numbers get four significant digits or more, and no exponent at ordinary sizes."""
     if not isinstance(value, float):
         return str(value)
-    if not math.isfinite(value):
-        return "" if math.isnan(value) else f"{value:g}"
     # A predictor may be called `p` too, and its random effects may be negative.
     if "p" in column.split("_") and value >= 0:
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    return f"{value:.1f}".removesuffix(".0") if column in ("df", "den_df") else _number(value)
+    if value == 0 or not math.isfinite(value):
+        return "" if math.isnan(value) else f"{value:zg}"
+    if column in ("df", "den_df"):
+        return f"{value:.1f}".removesuffix(".0")
+    size = math.floor(math.log10(abs(value)))
+    return f"{value:.{max(3 - size, 0 if size > 3 else 2)}f}" if -5 < size < 9 else f"{value:.3e}"
 
 
 def _facts(fit: Tables) -> dict[str, str]:
@@ -123,7 +106,7 @@ def _facts(fit: Tables) -> dict[str, str]:
     lines["Rows"] = f"{fit.n_obs:,} used{units}"
     if fit.dropped:
         causes = ", ".join(f"{count:,} with {cause}" for cause, count in fit.dropped.items())
-        lines["Dropped"] = f"{sum(fit.dropped.values()):,} of {len(fit.data):,} rows: {causes}"
+        lines["Dropped"] = f"{fit.n_dropped:,} of {len(fit.data):,} rows: {causes}"
     lines["Status"] = fit.status + f" ({fit.reason})" * bool(fit.reason)
     return lines
 
@@ -157,20 +140,19 @@ def record(fit: Tables) -> dict[str, Any]:
     spec = fit.spec
     model = {key: str(formula) for key, formula in spec.formulas.items()}
     model |= {key: getattr(spec, key) for key in ("family", "method", "se", "df", "interval")}
-    facts = {
-        "model": model,
-        "categories": list(fit.design.categories),
-        "status": fit.status,
-        "reason": fit.reason,
-        "n_obs": fit.n_obs,
-        "n_units": fit.n_units,
-        "n_dropped": sum(fit.dropped.values()),
-        "dropped": fit.dropped,
-        "alpha": fit.alpha,
-        "loglik": fit.loglik,
-        "terms": fit.terms,
-    }
-    return plain(facts | _summaries(fit))
+    facts = {"model": model, "categories": list(fit.design.categories)}
+    names = (
+        "status",
+        "reason",
+        "n_obs",
+        "n_units",
+        "n_dropped",
+        "dropped",
+        "alpha",
+        "loglik",
+        "terms",
+    )
+    return plain(facts | {name: getattr(fit, name) for name in names} | _summaries(fit))
 
 
 def plain(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.description import describe, record
+from simstudy.analysis.description import Description, record
 from simstudy.analysis.tables import Tables
 from simstudy.errors import InputError, located
 from simstudy.infer.fit_cache import FitCache
@@ -30,7 +30,7 @@ class Fit(Tables):
     """
 
     def __repr__(self) -> str:
-        return str(describe(self))
+        return str(Description(self))
 
     def to_dict(self) -> dict[str, Any]:
         """What it prints, as plain data for JSON."""
@@ -38,7 +38,7 @@ class Fit(Tables):
 
     def to_html(self, path: str | Path | None = None) -> str:
         """One offline page with the tables and every plot, also written to `path` if given."""
-        from simstudy.analysis.figures import page
+        from simstudy.analysis.plots.kinds import page
 
         html = page(self)
         if path is not None:
@@ -47,7 +47,7 @@ class Fit(Tables):
 
     def plot(self, kind: str = "data", **options: Any) -> "Figure":
         """One of the page's plots, such as `data`, `means`, `residuals`, `qq` or `effects`."""
-        from simstudy.analysis.figures import figure
+        from simstudy.analysis.plots.kinds import figure
 
         return figure(self, kind, **options)
 

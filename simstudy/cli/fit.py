@@ -96,7 +96,7 @@ def main(line: CommandLine) -> None:
         raise unknown("table", name, TABLES)
     if args.html and args.html.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html: expected a name that ends in .html, not '{args.html}'")
-    from simstudy.analysis.description import describe, plain
+    from simstudy.analysis.description import Description, plain
     from simstudy.analysis.fit import fit
 
     result = fit(args.data, args.formula, **_keys(args))
@@ -104,7 +104,7 @@ def main(line: CommandLine) -> None:
     tables += _further_tables(result, args)
     by_heading = {heading: table for _, heading, table in tables}
     if args.html:
-        from simstudy.analysis.figures import page
+        from simstudy.analysis.plots.kinds import page
 
         args.html.write_text(page(result, by_heading), encoding="utf-8")
         print(f"wrote {args.html}", file=sys.stderr)
@@ -117,7 +117,7 @@ def main(line: CommandLine) -> None:
         by_key = {key: plain(table) for key, _, table in tables}
         print(json.dumps(result.to_dict() | by_key, indent=2, default=str))
     else:
-        print(describe(result, by_heading))
+        print(Description(result, by_heading))
 
 
 def _further_tables(result: "Fit", args: argparse.Namespace) -> Iterator[tuple[str, str, Any]]:

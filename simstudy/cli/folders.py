@@ -29,7 +29,7 @@ def report(line: CommandLine) -> None:
     line.add_argument("--figures", metavar="FORMATS", type=_formats, help=meaning)
     line.add_argument("--term", help="the term that those figures show")
     args = line.parse_with_methods()
-    from simstudy.report.write import Report
+    from simstudy.report.write import write_figures
     from simstudy.results.outputs import write_report
     from simstudy.store.reader import open_store
 
@@ -38,7 +38,7 @@ def report(line: CommandLine) -> None:
         raise InputError(f"the report of an earlier study needs a folder of its own: {mend}")
     store = write_report(open_store(args.folder))
     if args.figures:
-        print(*Report(store).write_figures(args.figures, args.term), sep="\n")
+        print(*write_figures(store, args.figures, args.term), sep="\n")
 
 
 def _formats(text: str) -> list[str]:

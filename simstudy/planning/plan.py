@@ -10,11 +10,11 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from simstudy.analysis.model_at import ModelAt, intraclass_correlations, mixed_r_squared
+from simstudy.analysis.plots.data import DataPlots
 from simstudy.generate.draw import checked_sample, complete_sample, draw
 from simstudy.generate.spec import DataSpec
 from simstudy.model.build import build_design
 from simstudy.model.frames import to_batch
-from simstudy.report.data_plots import picture
 from simstudy.report.figure import Figure, evenly
 from simstudy.report.markup import aligned, one_line
 from simstudy.report.words import counted
@@ -146,9 +146,12 @@ def _beside(column: str, study: Study) -> str:
 def _figure(study: Study) -> Figure | None:
     cell = study.cells[0]
     if isinstance(cell.data, DataSpec):
-        return picture(cell.data.model, draw(cell.data, study.seed, range(1)))
-    spec = next(iter(specs_in(cell.models)), None)
-    return picture(spec, to_batch(draw_frame(cell, study.seed, 0), spec)) if spec else None
+        spec, batch = cell.data.model, draw(cell.data, study.seed, range(1))
+    elif specs := specs_in(cell.models):
+        spec, batch = specs[0], to_batch(draw_frame(cell, study.seed, 0), specs[0])
+    else:
+        return None
+    return next(DataPlots(spec, batch, build_design(spec, batch)).figures())[1]
 
 
 def _listed(values: Any) -> str:

@@ -4,48 +4,40 @@ import io
 import math
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from itertools import zip_longest
 
 from simstudy.errors import InputError
-from simstudy.report.layout import decimals
-from simstudy.summarize.summary import Columns
+from simstudy.report.layout import Layout, Rows
 
 SHEET_ROWS = (1 << 20) - 1
 
 
-def workbook(sheets: Mapping[str, Columns]) -> bytes:
+def workbook(layout: Layout, sheets: Mapping[str, Rows]) -> bytes:
     import xlsxwriter
 
-    sink = io.BytesIO()
-    with xlsxwriter.Workbook(sink, {"in_memory": True}) as book:
+    with xlsxwriter.Workbook(sink := io.BytesIO(), {"in_memory": True}) as book:
         bold = book.add_format({"bold": True, "bottom": 1})
-
-        @cache
-        def style(places: int) -> Any:
-            digits = f"{0:.{max(places, 0)}f}" if places <= 7 else "0.00E+00"
-            return book.add_format({"num_format": digits})
-
-        for title, columns in sheets.items():
+        style = cache(lambda places: book.add_format({"num_format": _digits(places)}))
+        for title, rows in sheets.items():
+            if len(rows) > SHEET_ROWS:
+                raise InputError(f"table '{title}' has more rows than Excel holds; use CSV")
             sheet = book.add_worksheet(title)
             sheet.freeze_panes(1, 0)
-            for place, (name, values) in enumerate(columns.items()):
-                if len(values) > SHEET_ROWS:
-                    raise InputError(f"table '{title}' has more rows than Excel holds; use CSV")
+            for place, (name, values) in enumerate(layout.with_factors(rows.columns).items()):
                 sheet.write_string(0, place, name, bold)
                 longest = max(map(len, [name, *values] if values.dtype == object else [name]))
                 sheet.set_column(place, place, min(max(longest + 2, 9), 40))
                 measure = name.removesuffix("_mcse")
-                # A factor that has a measure's name leaves it the name with a closing "_".
-                is_measure = f"{measure}_mcse" in columns and f"{measure}_" not in columns
-                styles = [*map(style, decimals(columns, measure))] if is_measure else None
-                _write_column(sheet, place, values.tolist(), styles or [None] * len(values))
+                is_measure = place >= len(layout.factors) and f"{measure}_mcse" in rows.columns
+                styles = map(style, rows.decimals(measure) if is_measure else ())
+                for row, (value, shown) in enumerate(zip_longest(values.tolist(), styles), 1):
+                    # `write` would take the text "=1+1" for a formula. Excel has no infinity.
+                    if isinstance(value, str) or math.isinf(value):
+                        sheet.write_string(row, place, str(value))
+                    elif not math.isnan(value):
+                        sheet.write(row, place, value, shown)
     return sink.getvalue()
 
 
-def _write_column(sheet: Any, place: int, values: list[Any], styles: list[Any]) -> None:
-    for row, (value, style) in enumerate(zip(values, styles, strict=True), 1):
-        # Text never goes to `write`, which takes "=1+1" for a formula. Excel has no infinity.
-        if isinstance(value, str) or math.isinf(value):
-            sheet.write_string(row, place, str(value))
-        elif not math.isnan(value):
-            sheet.write(row, place, value, style)
+def _digits(places: int) -> str:
+    return f"{0:.{max(places, 0)}f}" if places <= 7 else "0.00E+00"

@@ -1,6 +1,6 @@
 """A figure is a Vega-Lite specification: the same one goes to pages, files and notebooks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,11 +33,15 @@ THEME: Spec = {
         "title": {"anchor": "start", "fontSize": 13, "color": INK, "offset": 10},
         "facet": {"spacing": 12},
         "mark": {"color": BLUE},
+        "point": {"filled": True, "opacity": 1},
+        # Shade with `fillOpacity` or `strokeOpacity`: `opacity` makes a PNG ten times as slow.
+        "circle": {"opacity": 1},
         "range": {"category": PALETTE},
     },
 }
 GUIDE = {"type": "rule", "color": MUTED, "strokeDash": [4, 3]}
 SIZE = {"width": 380, "height": 240}
+FREE, EXACT = {"zero": False}, {"zero": False, "nice": False}
 PNG_DPI = 300
 
 
@@ -45,8 +49,11 @@ def number(field: str, **settings: object) -> Spec:
     return {"field": field, "type": "quantitative", **settings}
 
 
-def layer(mark: Spec, **encoding: object) -> Spec:
-    return {"mark": mark, "encoding": encoding}
+def layer(marks: str | Spec | list[Spec], data: Any = None, **channels: object) -> Spec:
+    """A mark, or several layers that inherit these channels. A channel may be a field's name."""
+    encoding = {c: {"field": to} if isinstance(to, str) else to for c, to in channels.items()}
+    own = {} if data is None else {"data": records(data)}
+    return {"layer" if isinstance(marks, list) else "mark": marks, "encoding": encoding, **own}
 
 
 def evenly(count: int, most: int) -> Ints:
@@ -69,9 +76,9 @@ class Figure:
     spec: Spec
 
     @classmethod
-    def of(cls, **parts: Any) -> "Figure":
+    def of(cls, spec: Spec, **more: Any) -> "Figure":
         """In the theme of all our figures."""
-        return cls(THEME | parts)
+        return cls(THEME | spec | more)
 
     def to_svg(self) -> str:
         import vl_convert
@@ -82,20 +89,14 @@ class Figure:
         """As `.svg`, `.pdf` or `.png`."""
         import vl_convert
 
+        path = Path(path).expanduser()
         converters: dict[str, Callable[[str], bytes]] = {
             ".svg": str.encode,
             ".pdf": vl_convert.svg_to_pdf,
             ".png": lambda svg: vl_convert.svg_to_png(svg, ppi=PNG_DPI),
         }
-        path = Path(path).expanduser()
         if path.suffix.lower() not in converters:
             raise unknown("figure format", path.suffix, converters)
         write_atomically(path, converters[path.suffix.lower()](self.to_svg()))
 
-    def _repr_svg_(self) -> str:
-        return self.to_svg()
-
-
-def side_by_side(figures: Iterable[Figure]) -> Figure:
-    parts = [{k: v for k, v in figure.spec.items() if k not in THEME} for figure in figures]
-    return Figure.of(concat=parts, columns=2)
+    _repr_svg_ = to_svg

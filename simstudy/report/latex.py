@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import groupby, islice
 from operator import itemgetter
 
-from simstudy.report.markup import Rows, one_line
+from simstudy.report.markup import Column, Grid, one_line
 from simstudy.report.rounding import MISSING
 
 # In points: the text of a plain article, the gap between columns, and the most that labels take.
@@ -37,14 +37,11 @@ READABLE = "ßæÆøØœŒłŁ°±×÷²³µ€£§·…“”‘’—"  # noqa
 ACCENTED = re.compile("[a-zA-Z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")
 NUMBER = re.compile(r"-?[\d.]+(e[-+]\d+)?( \([-+\d.e]+\))?")
 
-# A heading, then the values.
-Column = Sequence[str]
 
-
-def latex(caption: str, header: Sequence[str], rows: Rows, labels: int, titles: int) -> str:
+def latex(caption: str, grid: Grid, titles: int) -> str:
     """A tabular for each value of the first `titles` columns, and of more if labels are wide."""
-    texts = ({row[place] for row in (header, *rows)} for place in range(labels))
-    widths = [GAP + max(map(_width, column)) for column in texts]
+    header, *rows = zip(*grid.labels, *grid.numbers, strict=True)
+    widths = [GAP + max(map(_width, set(column))) for column in grid.labels]
     while sum(widths[titles:]) > LABEL_WIDTH:
         titles += 1
     parts = [f"% Needs \\usepackage{{booktabs}}.\n\\noindent {_escaped(caption)}\n"]
@@ -55,7 +52,7 @@ def latex(caption: str, header: Sequence[str], rows: Rows, labels: int, titles: 
     return "\n\\bigskip\\noindent\n".join(parts)
 
 
-def _tabulars(title: str, columns: Rows, label_widths: list[float]) -> Iterator[str]:
+def _tabulars(title: str, columns: Sequence[Column], label_widths: list[float]) -> Iterator[str]:
     """What all the rows share goes beneath them, and columns that do not fit go in a next part."""
     labels, numbers, shared, room = list[Column](), list[Column](), [], float(PAGE_WIDTH)
     for place, column in enumerate(columns):
@@ -93,7 +90,7 @@ def _fitting(columns: list[Column], room: float) -> list[list[Column]]:
     return [[]]
 
 
-def _stated(columns: Rows) -> str:
+def _stated(columns: Sequence[Column]) -> str:
     return ", ".join(f"{_escaped(head)}: {_escaped(value)}" for head, value, *_ in columns)
 
 

@@ -2,47 +2,69 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simstudy.errors import unknown
 from simstudy.numeric.arrays import Ints
-from simstudy.report import rounding
+from simstudy.report.rounding import MISSING, decimals_for, plain, to_decimals
 from simstudy.report.words import level_text
+from simstudy.store.reader import Store
 from simstudy.summarize.measures import MEASURES
 from simstudy.summarize.summary import Columns, Summary
 
 
-class Factor:
-    def __init__(self, name: str, levels: list[Any], codes: Ints) -> None:
-        self.name, self.levels = name, levels
-        self.labels = [level_text(level) for level in levels]
-        self.is_numeric = not isinstance(levels[0], bool | str)
-        # Its level in each row of the summary.
-        self.codes = codes
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some rows of a summary, or of its differences. `rows["bias"]` is their part of a column."""
 
-    def label(self, row: int) -> str:
-        return self.labels[self.codes[row]]
+    columns: Columns
+    at: Ints
+
+    def __getitem__(self, column: str) -> NDArray:
+        return self.columns[column][self.at]
+
+    def __len__(self) -> int:
+        return len(self.at)
+
+    def where(self, which: Any) -> Self:
+        return replace(self, at=self.at[which])
+
+    def decimals(self, measure: str) -> list[int]:
+        """How many of them each row merits."""
+        trials = MEASURES[measure].trials if measure in MEASURES else ""
+        counts = self[trials] if trials else 0
+        return decimals_for(self[measure], self[f"{measure}_mcse"], counts).tolist()
+
+    def texts(self, column: str, *, error: bool = True) -> list[str]:
+        """A measure is rounded, and has its Monte Carlo error in parentheses."""
+        values = self[column].tolist()
+        if f"{column}_mcse" not in self.columns:
+            return [*map(plain if column == "truth" else str, values)]
+        errors = np.where(error, self[f"{column}_mcse"], np.nan).tolist()
+        return [*map(to_decimals, values, errors, self.decimals(column))]
+
+    def span(self, measure: str) -> str:
+        """A measure's least and greatest value."""
+        if np.isnan(values := self[measure]).all():
+            return MISSING
+        ends = self.where([np.nanargmin(values), np.nanargmax(values)])
+        return " to ".join(dict.fromkeys(ends.texts(measure, error=False)))
 
 
 @dataclass(frozen=True, eq=False)
-class ModelTerm:
-    """One model's term in all the cells. `term["bias"]` is that column for its rows."""
+class ModelTerm(Rows):
+    """One model's term, in all the cells unless `where` has chosen some."""
 
     model: str
     name: str
-    rows: Ints
-    columns: Columns
     # For a test that counts a criterion's choices.
     criterion: str | None
-
-    def __getitem__(self, column: str) -> NDArray:
-        return self.columns[column][self.rows]
 
     def __str__(self) -> str:
         return f"{self.name} ({self.model})"
@@ -51,39 +73,47 @@ class ModelTerm:
         """Whether its fits give what this column counts; with none usable, if `hint` is known."""
         return bool(self[count].any() if self["usable"].any() else np.isfinite(self[hint]).any())
 
-    @cached_property
+    @property
     def is_tested(self) -> bool:
         return self.gives("n_tests", "null")
 
-    def rejection_name(self, null: float) -> str:
-        if self.criterion:
-            return "Selection rate"
-        return "Type I error" if null == 1 else "Power" if null == 0 else "Rejection rate"
+    def rejection_names(self) -> list[str]:
+        names = {} if self.criterion else {1: "Type I error", 0: "Power"}
+        other = "Selection rate" if self.criterion else "Rejection rate"
+        return [names.get(null, other) for null in self["null"].tolist()]
 
 
-class Layout:
-    """What the tables, findings and plots need to know of a study's factors and terms."""
+class Factor:
+    """`codes` has its level in each cell."""
 
-    def __init__(self, summary: Summary) -> None:
-        self.summary, self.study, self.columns = summary, summary.study, summary.rows
+    def __init__(self, name: str, levels: list[Any], codes: Ints) -> None:
+        self.name, self.levels, self.codes = name, levels, codes
+        self.labels = [level_text(level) for level in levels]
+        self.is_numeric = not isinstance(levels[0], bool | str)
+
+    def column(self, rows: Rows) -> list[str]:
+        """Its name, then its level in each row."""
+        return [self.name, *(self.labels[code] for code in self.codes[rows["cell"]].tolist())]
+
+
+class Layout(Summary):
+    """A summary with what the tables, findings and plots need to know of its factors and terms."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
         self.focus: Mapping[str, str] = self.study.get("focus") or {}
-        codes = summary.levels[self.columns["cell"]].T
-        self.factors = [
-            Factor(name, levels, column)
-            for (name, levels), column in zip(self.study["factors"].items(), codes, strict=True)
-        ]
+        stated = self.study["factors"]
+        self.factors = list(map(Factor, stated, stated.values(), self.levels.T))
         self.varied = [factor for factor in self.factors if len(factor.levels) > 1]
-        rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for row, model in enumerate(self.columns["model"]):
-            rows[model][self.columns["term"][row]].append(row)
-        self.models, criteria = list(rows), summary.criteria
-        self.terms = [
-            ModelTerm(model, name, np.array(at), self.columns, criteria.get(name.split("[")[0]))
-            for model in rows
-            for name, at in rows[model].items()
+        self.models = list(dict.fromkeys(self.columns["model"]))
+        terms = [
+            ModelTerm(
+                self.columns, np.array(at), model, name, self.criteria.get(name.split("[")[0])
+            )
+            for (model, name), at in grouped(self.columns["model"], self.columns["term"]).items()
         ]
+        self.terms = sorted(terms, key=lambda term: self.models.index(term.model))
         self.term_names = list(dict.fromkeys(term.name for term in self.terms))
-        self._decimals = cache(partial(decimals, self.columns))
 
     @cached_property
     def sizes(self) -> list[Factor]:
@@ -91,8 +121,7 @@ class Layout:
         units = (self.study["condition"].get("data") or {}).get("units")
         counts = units.values() if isinstance(units, Mapping) else ()
         words = dict.fromkeys(word for count in counts for word in re.findall(r"\w+", str(count)))
-        numeric = {factor.name: factor for factor in self.varied if factor.is_numeric}
-        return [numeric[word] for word in words if word in numeric]
+        return [f for word in words for f in self.varied if f.name == word and f.is_numeric]
 
     @cached_property
     def by_interest(self) -> list[ModelTerm]:
@@ -114,35 +143,22 @@ class Layout:
         return sorted(self.terms, key=interest, reverse=True)
 
     def select(self, name: str | None = None, model: str | None = None) -> list[ModelTerm]:
-        if model is not None and model not in self.models:
+        if model not in (None, *self.models):
             raise unknown("model", model, self.models)
         found = [term for term in self.terms if model in (None, term.model)]
         if name is None:
             return found
-        wanted = name.replace(" ", "")
-        if matching := [term for term in found if term.name.replace(" ", "") == wanted]:
-            return matching
+        if named := [term for term in found if term.name.replace(" ", "") == name.replace(" ", "")]:
+            return named
         raise unknown("term", name, dict.fromkeys(term.name for term in found))
 
-    def text(self, measure: str, row: int, *, error: bool = True) -> str:
-        """A measure in one row, rounded, with its Monte Carlo error in parentheses."""
-        mcse = self.columns[f"{measure}_mcse"][row] if error else np.nan
-        return rounding.to_decimals(self.columns[measure][row], mcse, self._decimals(measure)[row])
-
-    def listing(self, factors: list[Factor], rows: Ints, measure: str) -> list[list[str]]:
-        """For each row, its levels of these factors and then the measure."""
-        return [[*(f.label(row) for f in factors), self.text(measure, row)] for row in rows]
-
-    def span(self, measure: str, rows: Ints) -> str:
-        """A measure's least and greatest value in these rows."""
-        values = self.columns[measure]
-        rows = rows[~np.isnan(values[rows])]
-        ends = rows[[values[rows].argmin(), values[rows].argmax()]] if len(rows) else ()
-        texts = dict.fromkeys(self.text(measure, row, error=False) for row in ends)
-        return " to ".join(texts) or rounding.MISSING
+    def joined(self, parts: Iterable[Rows]) -> Rows:
+        return Rows(self.columns, np.concatenate([np.empty(0, int), *(part.at for part in parts)]))
 
 
-def decimals(columns: Columns, measure: str) -> list[int]:
-    """How many decimals of a measure each row merits."""
-    counts = columns.get(MEASURES[measure].trials, 0) if measure in MEASURES else 0
-    return rounding.decimals_for(columns[measure], columns[f"{measure}_mcse"], counts).tolist()
+def grouped(*columns: Iterable[Any]) -> dict[tuple, list[int]]:
+    """The rows of each combination of values, in the order in which those first appear."""
+    groups = defaultdict(list)
+    for row, key in enumerate(zip(*columns, strict=True)):
+        groups[key].append(row)
+    return groups

@@ -1,13 +1,56 @@
-"""Rows of text as Markdown, HTML and aligned lines. Users' labels stay text in each."""
+"""A grid of text as aligned lines, Markdown and HTML. Users' labels stay text in each."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from html import escape
+from typing import NamedTuple
 
-Rows = Sequence[Sequence[str]]
-# A header, the rows, and how many of the columns are labels. The others hold numbers.
-Cells = tuple[Sequence[str], Rows, int]
+# A heading, then the values.
+Column = Sequence[str]
+
+
+class Grid(NamedTuple):
+    """Labels stand to the left of their columns, and numbers to the right."""
+
+    labels: Sequence[Column]
+    numbers: Sequence[Column]
+
+    @classmethod
+    def of(cls, header: Sequence[str], rows: Iterable[Sequence[str]], labels: int) -> "Grid":
+        columns = list(zip(header, *rows, strict=True))
+        return cls(columns[:labels], columns[labels:])
+
+    def __str__(self) -> str:
+        padded = []
+        for pad, columns in zip((str.ljust, str.rjust), self, strict=True):
+            for heading, *values in (map(one_line, column) for column in columns):
+                width = max(map(len, [heading, *values]))
+                padded.append([pad(text, width) for text in (heading, "-" * width, *values)])
+        return "\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True))
+
+    def markdown(self, caption: str) -> str:
+        labels = ([_markdown(c[0]), "---", *map(_markdown, c[1:])] for c in self.labels)
+        numbers = ([_markdown(c[0]), "--:", *c[1:]] for c in self.numbers)
+        lines = (f"| {' | '.join(line)} |\n" for line in zip(*labels, *numbers, strict=True))
+        return f"{_markdown(caption)}\n\n{''.join(lines)}"
+
+    def html(self, caption: str = "") -> str:
+        columns = [
+            [
+                f'<t{"d" if row else "h"} style="text-align:{side}">{escape(text)}'
+                for row, text in enumerate(column)
+            ]
+            for side, part in zip(("left", "right"), self, strict=True)
+            for column in part
+        ]
+        head, *body = (f"<tr>{''.join(line)}" for line in zip(*columns, strict=True))
+        title = caption and f"<caption>{escape(caption)}</caption>"
+        return f"<table>{title}<thead>{head}<tbody>{''.join(body)}</table>"
+
+
+def aligned(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int) -> str:
+    return str(Grid.of(header, rows, labels))
 
 
 def one_line(text: str) -> str:
@@ -16,39 +59,6 @@ def one_line(text: str) -> str:
 
 
 @lru_cache(4096)
-def _markdown_text(text: str) -> str:
+def _markdown(text: str) -> str:
     # An underscore inside a word is no markup.
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
-
-
-def markdown(caption: str, header: Sequence[str], rows: Rows, labels: int) -> str:
-    rule = ["---"] * labels + ["--:"] * (len(header) - labels)
-    columns = enumerate(zip(*rows, strict=True))
-    body = zip(*(map(_markdown_text, c) if at < labels else c for at, c in columns), strict=True)
-    lines = [f"| {' | '.join(row)} |\n" for row in (map(_markdown_text, header), rule, *body)]
-    return f"{_markdown_text(caption)}\n\n{''.join(lines)}"
-
-
-def html(caption: str, header: Sequence[str], rows: Rows, labels: int) -> str:
-    def line(tag: str, row: Sequence[str]) -> str:
-        sides = ["left"] * labels + ["right"] * (len(row) - labels)
-        cells = zip(sides, map(escape, row), strict=True)
-        inner = "".join(f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in cells)
-        return f"<tr>{inner}</tr>"
-
-    head = f"<caption>{escape(caption)}</caption>" if caption else ""
-    body = "".join(line("td", row) for row in rows)
-    return f"<table>{head}<thead>{line('th', header)}</thead><tbody>{body}</tbody></table>"
-
-
-def aligned(header: Sequence[str], rows: Rows, labels: int) -> str:
-    lines = [[one_line(text) for text in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(
-        "  ".join(
-            text.ljust(width) if column < labels else text.rjust(width)
-            for column, (text, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in lines
-    )

@@ -1,7 +1,6 @@
 """Self-contained HTML pages: their templates, styles and the plotting library, in one file."""
 
 import json
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,6 @@ import jinja2
 from markupsafe import Markup
 
 from simstudy.numeric.kernel_cache import cache_folder
-from simstudy.report import markup
-from simstudy.report.figure import Figure
 from simstudy.report.words import counted, listed, setting_text
 from simstudy.store.atomic import StorageError, write_atomically
 from simstudy.version import __version__
@@ -22,7 +19,6 @@ _ENVIRONMENT = jinja2.Environment(
 )
 _ENVIRONMENT.globals.update(
     asset=lambda name: Markup((TEMPLATES / name).read_text(encoding="utf-8")),
-    table=lambda cells, caption="": Markup(markup.html(caption, *cells)),
     **{function.__name__: function for function in (counted, listed, setting_text)},
 )
 
@@ -33,21 +29,6 @@ def render(template: str, data: Any, **values: Any) -> str:
     text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     values |= {"data": Markup(text), "library": Markup(_library()), "version": __version__}
     return _ENVIRONMENT.get_template(template).render(values)
-
-
-def figures_page(
-    title: str,
-    sections: Mapping[str, Mapping[str, Figure]],
-    *,
-    lines: Sequence[str] = (),
-    cautions: Sequence[str] = (),
-    tables: Mapping[str, markup.Cells] | None = None,
-) -> str:
-    """Some sentences, some tables by caption, and figures by heading and title."""
-    sections = {heading: figures for heading, figures in sections.items() if figures}
-    specs = [figure.spec for figures in sections.values() for figure in figures.values()]
-    values = {"lines": lines, "cautions": cautions, "tables": tables or {}, "sections": sections}
-    return render("figures.html", specs, title=title, **values)
 
 
 def _library() -> str:

@@ -1,6 +1,7 @@
 """report.html: the findings, the plots and the methods of one study."""
 
 import base64
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,46 +18,38 @@ from simstudy.report.study_plots.kinds import CAPTIONS
 
 def study_page(layout: Layout) -> str:
     # The page of a study that is too large for plot samples has only the rates and the bias.
-    plots = StudyPlots(layout, layout.summary.measures if layout.summary.plot_samples else ["bias"])
-    type1 = miss_findings(layout, "power")
+    plots = StudyPlots(layout, () if layout.plot_samples else ["bias"])
+    type1, names = miss_findings(layout, "power"), layout.term_names
     findings = {
         "Power": list(power_findings(layout, {miss.subject for miss in type1 if miss.warns})),
         "Type I error": type1,
         "Bias": miss_findings(layout, "bias"),
         "Coverage": miss_findings(layout, "coverage"),
     }
-    texts: Spec = {"title": layout.study["name"], "plots": plots.kinds, "captions": CAPTIONS}
-    texts |= {"cautions": cautions(layout), "findings": findings, "overview": ranges(layout)}
-    return render("report.html", _data(plots), layout=layout, study=layout.study, **texts)
-
-
-def _data(plots: StudyPlots) -> Spec:
-    layout, names = plots.layout, plots.layout.term_names
-    return {
-        "name": layout.study["name"],
-        "terms": [{"name": name, "choices": _choices(plots, name)} for name in names],
+    data = {
+        "terms": [{"name": name, "choices": [*_choices(plots, name)]} for name in names],
         "first": names.index(layout.by_interest[0].name) if names else None,
         "dimensions": plots.dimensions,
         "measures": plots.measures,
         "plots": {
-            name: plot._asdict() | {"draw": None, "spec": plots.spec(plot)}
-            for name, plot in plots.kinds.items()
+            n: p._asdict() | {"draw": None, "spec": plots.spec(p)} for n, p in plots.kinds.items()
         },
         "sizes": PANEL_SIZES,
         "columns": {name: _packed(values) for name, values in plots.columns.items()},
     }
+    texts = {"cautions": cautions(layout), "findings": findings, "overview": ranges(layout)}
+    return render("report.html", data, layout=layout, plots=plots.kinds, captions=CAPTIONS, **texts)
 
 
-def _choices(plots: StudyPlots, name: str) -> list[Spec]:
+def _choices(plots: StudyPlots, name: str) -> Iterator[Spec]:
     """A term's first views: of all its models together, and of each."""
-    models, preference = [term.model for term in plots.layout.select(name)], plots.preference(name)
-    choices = []
-    for model in [None] * (len(models) > 1) + models:
-        rows = plots.rows(name, model)
-        views = {kind: plots.view(plot, rows, preference, {}) for kind, plot in plots.kinds.items()}
-        index = None if model is None else plots.layout.models.index(model)
-        choices.append({"model": index, "views": views})
-    return choices
+    terms, preference = plots.layout.select(name), plots.preference(name)
+    for some in [terms] * (len(terms) > 1) + [[term] for term in terms]:
+        views = {kind: plots.view(plot, some, preference, {}) for kind, plot in plots.kinds.items()}
+        yield {
+            "model": None if some[1:] else plots.layout.models.index(some[0].model),
+            "views": views,
+        }
 
 
 @np.errstate(all="ignore")

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from simstudy.errors import unknown
-from simstudy.report.layout import Layout, ModelTerm
+from simstudy.report.layout import Layout, ModelTerm, Rows, grouped
 from simstudy.report.table import Table
-from simstudy.summarize.measures import MEASURES
+from simstudy.summarize.measures import MEASURES, Measure
 from simstudy.summarize.summary import Columns
 
 CAPTIONS = {
@@ -40,46 +40,44 @@ def table(layout: Layout, name: str, term: str | None = None, model: str | None 
     terms, alpha = layout.select(term, model), layout.study["alpha"]
     others = {"differences": _differences, "convergence": _convergence}
     columns = others[name](layout, terms) if name in others else _measures(layout, name, terms)
-    sentences = ["Partial results"] if layout.summary.done < layout.summary.wanted else []
+    sentences = ["Partial results"] if layout.done < layout.wanted else []
     sentences.append(CAPTIONS[name].format(alpha=alpha, level=100 * (1 - alpha)))
     if name != "convergence":
         sentences.append("Monte Carlo standard errors are in parentheses")
     infinite = {term.name for term in terms if term["n_infinite"].any()}
     if name not in RAW and not infinite.isdisjoint(columns.get("term", ())):
         sentences.append("Infinite estimates count in medians and rates, but not in means")
-    return Table(name, ". ".join(sentences) + ".", layout, columns)
+    return Table(
+        name, ". ".join(sentences) + ".", layout, Rows(columns, np.arange(len(columns["cell"])))
+    )
 
 
 def _measures(layout: Layout, name: str, terms: list[ModelTerm]) -> Columns:
-    (counts, includes), source = CONTENTS[name], layout.columns
-    listed_in = {measure: shown.table for measure, shown in MEASURES.items()}
-    measures = [each for each in layout.summary.measures if listed_in.get(each, "custom") == name]
+    counts, includes = CONTENTS[name]
+    measures = [m for m in layout.measures if MEASURES.get(m, Measure(m)).table == name]
     terms = [term for term in terms if measures and includes(term)]
-    rows = np.concatenate([np.empty(0, np.int64), *(term.rows for term in terms)])
-    columns = {label: source[label][rows] for label in ("cell", "model", "term")}
+    rows = layout.joined(terms)
+    columns = {label: rows[label] for label in ("cell", "model", "term")}
     if name == "power":
-        names = [term.rejection_name(null) for term in terms for null in term["null"].tolist()]
-        columns["measure"] = np.array(names, object)
+        columns["measure"] = np.array([n for term in terms for n in term.rejection_names()], object)
     numbers = ["truth", *(each + end for each in measures for end in ("", "_mcse")), *counts]
-    if name not in RAW and source["n_infinite"][rows].any():
-        numbers.append("n_infinite")
-    return columns | {number: source[number][rows] for number in numbers}
+    numbers += ["n_infinite"] if name not in RAW and rows["n_infinite"].any() else []
+    return columns | {number: rows[number] for number in numbers}
 
 
 def _convergence(layout: Layout, terms: list[ModelTerm]) -> Columns:
-    source, rows = layout.columns, [np.empty(0, np.int64)]
-    for model in dict.fromkeys(term.model for term in terms):
-        own = np.flatnonzero(source["model"] == model)
-        # A model's own terms come before its tests in a cell, and share their counts.
-        rows.append(own[np.unique(source["cell"][own], return_index=True)[1]])
+    # A model's own terms come before its tests in a cell, and share their counts.
+    groups, models = (
+        grouped(layout.columns["model"], layout.columns["cell"]),
+        {t.model: 0 for t in terms},
+    )
+    rows = [at[0] for model in models for key, at in groups.items() if key[0] == model]
     names = ("cell", "model", "replications", "usable", "boundary", "not_converged", "failed")
-    return {name: source[name][np.concatenate(rows)] for name in names}
+    return {name: layout.columns[name][rows] for name in names}
 
 
 def _differences(layout: Layout, terms: list[ModelTerm]) -> Columns:
-    source, wanted = layout.summary.differences, {(term.model, term.name) for term in terms}
-    groups: dict[tuple[str, str, str], list[int]] = {}
-    for row, key in enumerate(zip(source["model"], source["versus"], source["term"], strict=True)):
-        groups.setdefault(key, []).append(row)
-    rows = [row for (model, _, term), at in groups.items() if (model, term) in wanted for row in at]
+    source, wanted = layout.differences, {(term.model, term.name) for term in terms}
+    groups = grouped(source["model"], source["term"], source["versus"])
+    rows = [row for key, at in groups.items() if key[:2] in wanted for row in at]
     return {name: values[rows] for name, values in source.items()}

@@ -16,6 +16,7 @@ from simstudy.errors import SimstudyError
 from simstudy.infer.outcome import MEASURES, cut
 from simstudy.results.outputs import saved_headline
 from simstudy.results.status import describe, replications_done
+from simstudy.store.arrow import to_arrow
 from simstudy.store.columns import Rows, to_table
 from simstudy.store.files import row_groups
 from simstudy.store.layout import PAGE, SUMMARY
@@ -24,7 +25,7 @@ from simstudy.store.reader import Store, open_store
 if TYPE_CHECKING:
     import pandas as pd
 
-    from simstudy.report.write import Report
+    from simstudy.report.layout import Layout
 
 # Results up to this size are read at once, and so outlive the folder and later runs in it.
 HELD_ROWS = 250_000
@@ -53,7 +54,7 @@ class Results:
         """One row for each cell, model and term."""
         if self._summary_file:
             return pq.ParquetFile(pa.BufferReader(self._summary_file)).read().to_pandas()
-        return self._report.summary.to_pandas()
+        return to_arrow(self._layout.with_factors(self._layout.columns)).to_pandas()
 
     @cached_property
     def estimates(self) -> "pd.DataFrame":
@@ -68,17 +69,21 @@ class Results:
 
     def table(self, name: str = "power", term: str | None = None, model: str | None = None) -> Any:
         """A table of the report, such as `power`, `bias` or `coverage`."""
-        return self._report.table(name, term, model)
+        from simstudy.report.table_kinds import table
+
+        return table(self._layout, name, term, model)
 
     def plot(self, kind: str = "power", *which: str | None, **view: Any) -> Any:
         """A figure of the report, of a `term` and a `model`; `x`, `color` and `hold` arrange it."""
-        return self._report.plot(kind, *which, **view)
+        from simstudy.report.study_plots.arrange import StudyPlots
+
+        return StudyPlots(self._layout).asked(kind, *which, **view)
 
     @cached_property
-    def _report(self) -> "Report":
-        from simstudy.report.write import Report
+    def _layout(self) -> "Layout":
+        from simstudy.report.layout import Layout
 
-        return Report(self._unchanged())
+        return Layout(self._unchanged())
 
     def _parts(self) -> Iterator[tuple[str, Rows]]:
         """Each unbroken stretch of replications, with the name of its model or test."""

@@ -45,7 +45,7 @@ def _write(store: Store) -> str:
     from simstudy.report.write import write_outputs
 
     sources, earlier = _sources(store), _stamp(store)
-    headline = write_outputs(store).headline()
+    headline = write_outputs(store)
     if _stamp(store) == earlier:
         stamp = {_fingerprint(store, sources): headline}
         write_atomically(store.folder / STAMP, json.dumps(stamp).encode())

@@ -1,49 +1,40 @@
-"""Stored results, laid out so that all of a cell's models and tests line up row by row."""
+"""Stored results, laid out so that all the rows of one cell line up by replication."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simstudy.fit.result import STATUSES
+from simstudy.infer.outcome import BOUNDARY
 from simstudy.numeric.arrays import Floats
 from simstudy.store.reader import Stored
 
+FIELDS = ("estimate", "se", "lower", "upper", "p")
 # The status of a replication that is not on disk.
 ABSENT = len(STATUSES)
+# Each term's place among the rows of a cell, by the name of its model or test.
+Places = dict[str, dict[str, int]]
 
 
 class Block(NamedTuple):
-    """(replications, terms) of one model or test. A fit that is not usable is NaN throughout."""
-
-    estimate: Floats
-    se: Floats
-    lower: Floats
-    upper: Floats
-    p: Floats
+    # (rows, FIELDS, replications). A fit that is not usable is NaN throughout.
+    fits: Floats
+    # (rows, replications)
     status: NDArray[np.int8]
 
 
-def block_of(arrays: Iterable[NDArray]) -> Block:
-    """All contiguous and read-only, so that the kernels are compiled once."""
-    block = Block(*(np.ascontiguousarray(values).view() for values in arrays))
-    for view in block:
-        view.setflags(write=False)
-    return block
-
-
-def lined_up(stored: Stored | None, window: range, terms: tuple[str, ...]) -> Block:
-    """With a row for each replication of the window. A user's own fitter may leave terms out."""
-    if stored and stored.outcome.terms == terms and stored.outcome.usable.sum() == len(window):
-        return block_of(getattr(stored.outcome, field) for field in Block._fields)
-    values = np.full((5, len(window), len(terms)), np.nan)
-    status = np.full(len(window), ABSENT, np.int8)
-    if stored:
-        outcome, rows = stored.outcome, stored.replications - window.start
-        status[rows], usable = outcome.status, outcome.usable
-        known = np.array([getattr(outcome, field)[usable] for field in Block._fields[:5]])
-        for column, term in enumerate(outcome.terms):
-            if term in terms:
-                values[:, rows[usable], terms.index(term)] = known[:, :, column]
-    return block_of([*values, status])
+def lined_up(window: range, stored: Mapping[str, Stored], places: Places) -> Block:
+    rows = sum(map(len, places.values()))
+    fits = np.full((rows, len(FIELDS), len(window)), np.nan)
+    status = np.full((rows, len(window)), ABSENT, np.int8)
+    for name, (numbers, outcome) in stored.items():
+        own = np.array([places[name][term] for term in outcome.terms])
+        at = own if len(numbers) == len(window) else np.ix_(own, numbers - window.start)
+        status[at] = outcome.status
+        for place, field in enumerate(FIELDS):
+            fits[:, place][at] = getattr(outcome, field).T
+    row, replication = np.divmod(np.flatnonzero(status > BOUNDARY), len(window))
+    fits[row, :, replication] = np.nan
+    return Block(fits, status)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.summarize.scores import Estimate, Moments
-from simstudy.summarize.tally import Totals
+from simstudy.infer.outcome import BOUNDARY
+from simstudy.summarize.scores import Estimate
+from simstudy.summarize.totals import Totals
 
 TARGET_POWER = 0.8
 # Gives a value and its error for all rows of the summary at once.
@@ -21,7 +22,7 @@ class Measure(NamedTuple):
     title: str
     formula: Formula | None = None
     # The table that lists it, and the plot that offers it.
-    table: str = ""
+    table: str = "custom"
     plot: str = ""
     # For a rate, the summary's column that counts its trials.
     trials: str = ""
@@ -33,29 +34,24 @@ class Measure(NamedTuple):
     goal: float | None = None
 
 
-def _of(score: str, average: Callable[[Moments], Estimate] = Moments.mean) -> Formula:
-    return lambda totals: average(Moments(totals, score))
-
-
 def _less_truth(centre: Formula) -> Formula:
-    return lambda totals: (centre(totals)[0] - totals.truth, centre(totals)[1])
+    return lambda totals: (centre(totals)[0] - totals.rows.truth, centre(totals)[1])
+
+
+def _mean(totals: Totals) -> Estimate:
+    return totals["estimate"].mean()
 
 
 def _relative_bias(totals: Totals) -> Estimate:
-    truth = np.where(totals.truth == 0, np.nan, totals.truth)
-    mean, error = Moments(totals, "estimate").mean()
+    (mean, error), truth = _mean(totals), np.where(totals.rows.truth, totals.rows.truth, np.nan)
     return (mean - truth) / truth, error / abs(truth)
 
 
 def _adjusted_power(totals: Totals) -> Estimate:
     """The error includes that of the critical value, which is often the larger part."""
-    n = Moments(totals, "rejects").count
-    rate, low, high = totals.adjusted_rejections.T / n
+    n = totals["rejects"].count
+    rate, low, high = totals.adjustment.rejections.T / n
     return rate, np.sqrt(rate * (1 - rate) / n + ((high - low) / 2) ** 2)
-
-
-def _median(totals: Totals) -> Estimate:
-    return totals.median, totals.median_error
 
 
 def _limit(totals: Totals) -> Estimate:
@@ -63,20 +59,19 @@ def _limit(totals: Totals) -> Estimate:
 
     Estimates that are cut off at a boundary spread less than a large draw's would.
     """
-    error = np.sqrt(Moments(totals, "estimate").variance() / totals.limit_sets)
-    doubtful = (totals.boundary > 0) | np.isnan(error)
-    return totals.limit, np.where(doubtful, np.fmax(error, totals.limit_se), error)
+    error = np.sqrt(totals["estimate"].variance / totals.rows.limit_sets)
+    doubtful = (totals.statuses[:, BOUNDARY] > 0) | np.isnan(error)
+    return totals.rows.limit, np.where(doubtful, np.fmax(error, totals.rows.limit_se), error)
 
 
 def _limit_coverage(totals: Totals) -> Estimate:
     """The error includes what an error in the limit does to the coverage."""
-    rate, error = Moments(totals, "covers_limit").rate()
-    sensitivity, _ = Moments(totals, "limit_sensitivity").mean()
-    return rate, np.hypot(error, np.nan_to_num(sensitivity))
+    rate, error = totals["covers_limit"].rate()
+    return rate, np.hypot(error, np.nan_to_num(totals["limit_sensitivity"].mean()[0]))
 
 
 def _mean_less_limit(totals: Totals) -> Estimate:
-    (mean, error), (limit, limit_error) = Moments(totals, "estimate").mean(), _limit(totals)
+    (mean, error), (limit, limit_error) = _mean(totals), _limit(totals)
     return mean - limit, np.hypot(error, limit_error)
 
 
@@ -91,20 +86,20 @@ _test = partial(Measure, table="power", plot="power", trials="n_tests")
 _power = partial(_test, least=0, most=1, goal=TARGET_POWER)
 
 MEASURES: dict[str, Measure] = {
-    "mean": Measure("Mean estimate", _of("estimate"), table="limits", plot="bias"),
-    "bias": _bias("Bias", _less_truth(_of("estimate")), table="bias"),
+    "mean": Measure("Mean estimate", _mean, table="limits", plot="bias"),
+    "bias": _bias("Bias", _less_truth(_mean), table="bias"),
     "relative_bias": _bias("Relative bias", _relative_bias, table="bias"),
-    "empirical_se": _spread("Empirical SE", _of("estimate", Moments.deviation)),
-    "model_se": _spread("Model SE", _of("squared_se", Moments.root_mean)),
-    "rmse": _spread("RMSE", _of("squared_error", Moments.root_mean)),
-    "coverage": _coverage("Coverage", _of("covers", Moments.rate)),
+    "empirical_se": _spread("Empirical SE", lambda t: t["estimate"].deviation()),
+    "model_se": _spread("Model SE", lambda t: t["squared_se"].root_mean()),
+    "rmse": _spread("RMSE", lambda t: t["squared_error"].root_mean()),
+    "coverage": _coverage("Coverage", lambda t: t["covers"].rate()),
     "limit_coverage": _coverage("Coverage of the limit", _limit_coverage),
-    "width": _interval("Interval width", _of("width")),
-    "power": _power("Power", _of("rejects", Moments.rate)),
+    "width": _interval("Interval width", lambda t: t["width"].mean()),
+    "power": _power("Power", lambda t: t["rejects"].rate()),
     "size_adjusted_power": _power("Size-adjusted power", _adjusted_power),
-    "median_bias": _bias("Median bias", _less_truth(_median), table="errors"),
-    "sign_error": _error("Sign error", _of("wrong_sign", Moments.rate), least=0),
-    "magnitude_error": _error("Magnitude error", _of("exaggeration")),
+    "median_bias": _bias("Median bias", _less_truth(lambda t: t.medians.T), table="errors"),
+    "sign_error": _error("Sign error", lambda t: t["wrong_sign"].rate(), least=0),
+    "magnitude_error": _error("Magnitude error", lambda t: t["exaggeration"].mean()),
     "limit": Measure("Limit", _limit, table="limits", plot="bias"),
     "misspecification_bias": _bias_part("Bias from misspecification", _less_truth(_limit)),
     "small_sample_bias": _bias_part("Bias from a small sample", _mean_less_limit),

@@ -14,19 +14,16 @@ BINS = 24
 TYPICAL_STEPS = 40
 
 
-def zip_size(rows: int) -> int:
-    """How many intervals each of a summary's rows can keep, for a report that opens quickly."""
-    return 0 if rows > MOST_ROWS else 100 if rows <= 3000 else 50 if rows <= 8000 else 25
-
-
-def plot_sample(block: Block, truth: Floats, intervals: int) -> dict[str, NDArray]:
-    """Columns with one row for each term. A step of NaN says that there is nothing to draw."""
-    estimate = lower = upper = np.full((len(truth), 1), np.nan)
-    if len(rows := np.flatnonzero(block.status <= BOUNDARY)[:REPLICATIONS]):
-        columns = block.estimate, block.lower, block.upper
-        estimate, lower, upper = (values.take(rows, axis=0).T.copy() for values in columns)
-    truth = truth[:, None]
-    return _histogram(estimate) | _zip(estimate - truth, lower - truth, upper - truth, intervals)
+def plot_sample(block: Block, truth: Floats, rows: int) -> dict[str, NDArray]:
+    """For a summary of so many rows. A step of NaN says that there is nothing to draw."""
+    usable = block.status <= BOUNDARY
+    first = np.argsort(~usable, kind="stable")[:, :REPLICATIONS]
+    first += usable.shape[1] * np.arange(len(first))[:, None]
+    ends = np.array([block.fits[:, field].take(first) for field in (0, 2, 3)])
+    # Few replications get wider bins, and many rows fewer intervals, for a page that opens quickly.
+    merged = 3 - np.digitize(usable.sum(axis=1, keepdims=True), [150, 600])
+    intervals = 100 if rows <= 3000 else 50 if rows <= 8000 else 25
+    return _histogram(ends[0], merged) | _zip(ends - truth[:, None], intervals)
 
 
 def _places(values: Floats, shares: Floats) -> tuple[NDArray, NDArray]:
@@ -35,23 +32,21 @@ def _places(values: Floats, shares: Floats) -> tuple[NDArray, NDArray]:
     return np.arange(len(values))[:, None], (count * shares).astype(np.int64)
 
 
-def _histogram(estimate: Floats) -> dict[str, NDArray]:
-    """Of the central 99%, with the tallest bin at 255. Few replications get wider bins."""
+def _histogram(estimate: Floats, merged: NDArray) -> dict[str, NDArray]:
+    """Of the central 99%, with the tallest bin at 255 and so many bins merged into one."""
     estimate = np.where(np.isinf(estimate), np.nan, estimate)
     low, high = np.sort(estimate)[_places(estimate, np.array([0.005, 0.995]))].T
     step = np.where(high > low, (high - low) / BINS * (1 + 1e-9), np.nan)
-    merged = 3 if estimate.shape[1] < 150 else 2 if estimate.shape[1] < 600 else 1
-    place = (estimate - low[:, None]) / step[:, None]
-    slots = place.astype(np.int64) + BINS * np.arange(len(low))[:, None]
-    inside = (place >= 0) & (place < BINS)
-    counts = np.bincount(slots[inside] // merged, minlength=len(low) * BINS // merged)
-    counts = counts.repeat(merged).reshape(-1, BINS)
+    place, starts = (estimate - low[:, None]) / step[:, None], BINS * np.arange(len(low))[:, None]
+    slots = (starts + place.astype(np.int64) // merged)[(place >= 0) & (place < BINS)]
+    counts = np.bincount(slots, minlength=len(low) * BINS)[starts + np.arange(BINS) // merged]
     heights = np.ceil(255 * counts / counts.max(axis=1, keepdims=True, initial=1))
     return {"bin_start": low, "bin_step": step, "bin_heights": heights.astype(np.uint8)}
 
 
-def _zip(error: Floats, lower: Floats, upper: Floats, intervals: int) -> dict[str, NDArray]:
+def _zip(errors: Floats, intervals: int) -> dict[str, NDArray]:
     """The estimates and the ends of their intervals come with the truth taken off."""
+    error, lower, upper = errors
     # Ranks by significance, as Morris, White and Crowther do, but read off the interval itself,
     # so that all the misses come last even where intervals are not symmetric.
     distance = np.fmax(abs(error) / np.where(error > 0, error - lower, upper - error), 0)

@@ -19,36 +19,23 @@ class RunningQuantile:
     """
 
     def __init__(self, share: float) -> None:
-        self.count = 0
-        self._share = share
+        self._share, self.count = share, 0
         # In order, and all between `_low` and `_high`. So many were dropped below them.
-        self._kept = np.empty(0)
-        self._low, self._high = -math.inf, math.inf
-        self._below = 0
+        self._kept, self._low, self._high, self._below = np.empty(0), -math.inf, math.inf, 0
 
     def add(self, values: Floats) -> None:
         """NaN is passed over."""
-        if self.count:
-            self._narrow()
-            inside = values[(values >= self._low) & (values <= self._high)]
-            self._below += int(np.count_nonzero(values < self._low))
-            self._kept = np.sort(np.concatenate([self._kept, inside]))
-        else:
-            self._kept = np.sort(values)
-        self.count += len(values) - int(np.count_nonzero(np.isnan(values)))
-        self._kept = self._kept[: self.count]
-
-    def _narrow(self) -> None:
         centre = int(self._share * self.count) - self._below
         reach = int(KEPT * math.sqrt(self.count))
-        start, stop = centre - reach, centre + reach
-        if 0 < stop < len(self._kept):
-            self._kept = self._kept[:stop]
-            self._high = self._kept[-1]
-        if 0 < start < len(self._kept):
-            self._kept = self._kept[start:]
-            self._low = self._kept[0]
-            self._below += start
+        start, stop, kept = centre - reach, centre + reach, self._kept
+        if 0 < stop < len(kept):
+            kept, self._high = kept[:stop], kept[stop - 1]
+        if 0 < start < len(kept):
+            kept, self._low, self._below = kept[start:], kept[start], self._below + start
+        inside = values[(values >= self._low) & (values <= self._high)]
+        self._kept = np.sort(np.concatenate([kept, inside]))
+        self._below += int(np.count_nonzero(values < self._low))
+        self.count += int(np.count_nonzero(values == values))
 
     def at(self, *ranks: float) -> list[float]:
         """The values of these ranks, counted from 0 and rounded down."""
@@ -56,12 +43,11 @@ class RunningQuantile:
         places = [(0 if r < 0 else last if r > last else int(r)) - self._below for r in ranks]
         return [kept.item(place) if 0 <= place < len(kept) else math.nan for place in places]
 
-
-def median_with_error(middle: RunningQuantile) -> tuple[float, float]:
-    """The error comes from the order statistics of a 95% interval."""
-    n = middle.count
-    low, high = (n - 1) // 2, n // 2
-    reach = min(math.ceil(0.98 * math.sqrt(n)), low)
-    start, left, right, end = middle.at(low - reach, low, high, high + reach)
-    slope = (end - start) / (high - low + 2 * reach) if n > 1 else math.nan
-    return (left + right) / 2, slope * math.sqrt(n) / 2
+    def median(self) -> tuple[float, float]:
+        """With its error, from the order statistics of a 95% interval."""
+        n = self.count
+        low, high = (n - 1) // 2, n // 2
+        reach = min(math.ceil(0.98 * math.sqrt(n)), low)
+        start, left, right, end = self.at(low - reach, low, high, high + reach)
+        slope = (end - start) / (high - low + 2 * reach) if n > 1 else math.nan
+        return (left + right) / 2, slope * math.sqrt(n) / 2

@@ -6,49 +6,38 @@ from typing import Any
 import numpy as np
 
 from simstudy.numeric.arrays import Floats
-from simstudy.summarize.block import Block, block_of
-from simstudy.summarize.tally import Tally
+from simstudy.summarize.block import Block, Places
 
 
-def with_families(outcomes: Mapping[str, Any], study: Mapping[str, Any]) -> dict[str, Any]:
-    """A cell's models and tests as `study.json` has them, and each family as one more test."""
-    families = {}
+def families(study: Mapping[str, Any], cell: int) -> dict[str, Any]:
+    """Each as one more test of the cell. Its `members` name the source of each of its terms."""
+    outcomes, found = study["cells"][cell]["outcomes"], {}
     for name, family in study.get("together", {}).items():
-        model = family["model"]
-        own = {source: each for source, each in outcomes.items() if each["model"] == model}
-        sources = {term: source for source, each in own.items() for term in each["truths"]}
+        own = [source for source in outcomes if outcomes[source]["model"] == family["model"]]
+        sources = {term: source for source in own for term in outcomes[source]["truths"]}
         members = {term: sources[term] for term in family["terms"]}
-        nulls = {term: own[source]["truths"][term][1] for term, source in members.items()}
-        truths = {f"{name}[{label}]": (None, null) for label, null in _joint_nulls(nulls).items()}
-        families[name] = {"model": model, "key": "", "truths": truths, "members": members}
-    return {**outcomes, **families}
+        nulls = {f"holm({term})": outcomes[members[term]]["truths"][term][1] for term in members}
+        # Rejecting any is an error if every null holds; rejecting all is one if any null does.
+        every, *_, some = sorted(nulls.values(), key=[False, None, True].index)
+        joint = {"any": every, "all": some, "holm:any": every, "holm:all": some} | nulls
+        truths = {f"{name}[{label}]": (None, null) for label, null in joint.items()}
+        found[name] = {"model": family["model"], "key": "", "truths": truths, "members": members}
+    return found
 
 
-def _joint_nulls(nulls: Mapping[str, bool | None]) -> dict[str, bool | None]:
-    """Rejecting any is an error if every null holds; rejecting all is one if any null does."""
-    known = set(nulls.values())
-    every = False if False in known else None if None in known else True
-    some = True if True in known else None if None in known else False
-    joint = {"any": every, "all": some, "holm:any": every, "holm:all": some}
-    return joint | {f"holm({term})": null for term, null in nulls.items()}
+def add_families(block: Block, places: Places, study: Mapping[str, Any], cell: int) -> None:
+    """Fill in their rows from their members' p-values. The worst status of those counts."""
+    for name, family in families(study, cell).items():
+        members = [places[source][term] for term, source in family["members"].items()]
+        rows, p = list(places[name].values()), block.fits[members, -1]
+        adjusted = holm(p)
+        joint = np.array([p.min(0), p.max(0), adjusted.min(0), adjusted.max(0), *adjusted])
+        block.fits[rows, -1] = np.where(np.isnan(p).any(axis=0), np.nan, joint)
+        block.status[rows] = block.status[members].max(axis=0)
 
 
-def family_block(
-    members: Mapping[str, str], tallies: Mapping[str, Tally], blocks: Mapping[str, Block]
-) -> Block:
-    """`members` gives the model or test of each term. The worst status of them counts."""
-    columns = [blocks[name].p[:, tallies[name].terms.index(term)] for term, name in members.items()]
-    p = _joint_p_values(np.column_stack(columns))
-    status = np.max([blocks[name].status for name in members.values()], axis=0)
-    return block_of([*[np.full(p.shape, np.nan)] * 4, p, status])
-
-
-def _joint_p_values(p: Floats) -> Floats:
-    """From the members' p-values, (sets, members), one for each of `_joint_nulls`."""
-    order = np.argsort(p, axis=1)
-    stepped = np.take_along_axis(p, order, axis=1) * np.arange(p.shape[1], 0, -1)
-    holm = np.empty_like(p)
-    np.put_along_axis(holm, order, np.minimum(np.maximum.accumulate(stepped, axis=1), 1), axis=1)
-    joint = np.column_stack([p.min(1), p.max(1), holm.min(1), holm.max(1), holm])
-    joint[np.isnan(p).any(axis=1)] = np.nan
-    return joint
+def holm(p: Floats) -> Floats:
+    """Holm's adjustment along the first axis."""
+    stepped = (np.sort(p, axis=0).T * np.arange(len(p), 0, -1)).T
+    ranks = p.argsort(axis=0).argsort(axis=0)
+    return np.take_along_axis(np.maximum.accumulate(stepped).clip(max=1), ranks, axis=0)

@@ -4,12 +4,9 @@ import pytest
 from scipy.special import expit
 
 import simstudy
-from simstudy.analysis.figures import KINDS
+from simstudy.analysis.plots import checks
+from simstudy.analysis.plots.kinds import KINDS
 from simstudy.errors import InputError
-from simstudy.generate.draw import draw
-from simstudy.report import fit_plots
-from simstudy.report.data_plots import picture
-from simstudy.study.load import load_study
 from tests.support.browser import opened
 from tests.support.drawings import marks
 
@@ -41,7 +38,7 @@ def test_the_errors_of_means_come_from_independent_units(trial):
 def test_individual_lines_run_over_time_in_a_panel_for_each_arm(trial):
     figure = simstudy.fit(trial, MIXED).plot("data")
     assert [len(line) for line in marks(figure, "line")] == [4] * 62
-    assert set(plotted(figure).group) == {"arm = <b>", "arm = =1+1"}
+    assert set(plotted(figure).panel) == {"arm = <b>", "arm = =1+1"}
     assert sorted(plotted(figure).query("x == 3").y) == sorted(trial.query("time == 3").y)
 
 
@@ -66,15 +63,15 @@ def test_predictions_follow_the_coefficients(trial):
     np.testing.assert_allclose(plotted(fit.plot("predictions", scale="logit")).estimate, eta)
 
 
-def test_traces_have_a_line_for_each_chain_and_parameter():
-    draws = np.random.default_rng(2).normal(size=(4, 1000, 2))
-    lines = marks(fit_plots.traces(["a", "var(a|id)"], draws), "line")
-    assert [len(line) for line in lines] == [fit_plots.MOST_DRAWS] * 8
+def test_traces_have_a_line_for_each_chain_and_parameter(trial):
+    fit = simstudy.fit(trial, "y ~ 1", method="mcmc", chains=4, draws=1000)
+    lines = marks(fit.plot("trace"), "line")
+    assert [len(line) for line in lines] == [checks.MOST_DRAWS] * 8
 
 
 def test_a_drawn_data_set_has_a_picture():
-    data = load_study("scale_power", {"factors.subjects": 25, "factors.occasions": 5}).cells[0].data
-    lines = marks(picture(data.model, draw(data, 1, range(1))), "line")
+    levels = {"subjects": 25, "occasions": 5, "scale_var": 0, "effect": 0}
+    lines = marks(simstudy.plan("scale_power", factors=levels, replications=1).figure, "line")
     assert [len(line) for line in lines] == [5] * 27
 
 

@@ -9,12 +9,12 @@ from simstudy.report.layout import Layout
 from simstudy.report.misses import miss_findings
 from simstudy.report.study_page import study_page
 from simstudy.report.write import write_outputs
-from simstudy.summarize.summary import Summary
+from simstudy.results.load import Results
 from tests.support.made_up import outcome, t_tests, write_folder
 
 
 def layout_of(folder, *arguments, **options):
-    return Layout(Summary(write_folder(folder, *arguments, **options)))
+    return Layout(write_folder(folder, *arguments, **options))
 
 
 def sentences(found):
@@ -26,7 +26,8 @@ def test_the_size_for_80_percent_is_the_first_past_the_closed_form(tmp_path):
     factors = {"n": [25, 50, 100, 200], "effect": [0.0, 0.1, 0.3]}
     layout = layout_of(tmp_path, t_tests(2000), factors)
     honest, _ = power_findings(layout, set())
-    assert [row[:2] for row in honest.cells[1]] == [["0.1", "over 200"], ["0.3", "100"]]
+    assert honest.cells.labels == [["effect", "0.1", "0.3"]]
+    assert honest.cells.numbers[0] == ["n needed", "over 200", "100"]
     assert "reaches 80% power at n = 100; in 1 of 2 designs" in honest.text
     flattered = re.findall(r"<b>([^<]*)</b>[^<]*Type I error is inflated", study_page(layout))
     assert flattered == ["x (hasty)"]
@@ -61,16 +62,16 @@ def test_a_criterion_has_no_type_one_error(tmp_path):
 
 
 def test_every_output_says_when_results_are_partial(tmp_path):
-    report = write_outputs(write_folder(tmp_path, t_tests(10), replications=40))
-    assert "Partial results: 20 of 80" in report.headline()
+    text = write_outputs(write_folder(tmp_path, t_tests(10), replications=40))
+    assert "Partial results: 20 of 80" in text
     for name in ("report.html", "tables/power.md", "tables/bias.tex"):
         assert "Partial results" in (tmp_path / name).read_text(encoding="utf-8")
 
 
 def test_a_folder_with_no_results_yet_has_a_report(tmp_path):
     nothing = {"m": ({"x": 1}, None)}
-    report = write_outputs(write_folder(tmp_path, lambda n: nothing, {"n": [*range(50)]}, 10))
-    assert "Partial results: 0 of 500" in report.headline()
+    text = write_outputs(write_folder(tmp_path, lambda n: nothing, {"n": [*range(50)]}, 10))
+    assert "Partial results: 0 of 500" in text
 
 
 def test_the_headline_stays_short_and_follows_the_focus(tmp_path):
@@ -96,10 +97,11 @@ def test_the_methods_state_the_design(tmp_path):
 def test_every_output_says_that_means_leave_out_infinite_estimates(tmp_path):
     estimates = [*np.linspace(1, 2, 60), *[np.inf] * 40]
     made = {"m": ({"theta": 50}, outcome(["theta"], estimates, lower=[0] * 100))}
-    report = write_outputs(write_folder(tmp_path, lambda: made))
-    assert "theta (m) is infinite in 40 of 100 usable fits" in report.headline()
+    text = write_outputs(store := write_folder(tmp_path, lambda: made))
+    report = Results(store)
+    assert "theta (m) is infinite in 40 of 100 usable fits" in text
     assert "is infinite in 40 of 100" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert list(report.table("bias").to_frame().n_infinite) == [40]
     assert "but not in means" in report.table("bias").to_latex()
     # The finite estimates are all too low, but the estimator is not.
-    assert miss_findings(Layout(Summary(tmp_path)), "bias") == []
+    assert miss_findings(Layout(store), "bias") == []

@@ -7,7 +7,9 @@ from statsmodels.stats.proportion import proportion_confint
 from simstudy.errors import InputError
 from simstudy.report.study_plots.inputs import with_wilson_band
 from simstudy.report.study_plots.kinds import PLOTS
-from simstudy.report.write import Report
+from simstudy.report.write import write_figures
+from simstudy.results.load import Results
+from simstudy.store.reader import open_store
 from tests.support.drawings import marks
 from tests.support.made_up import HOSTILE, outcome, t_tests, write_folder
 
@@ -16,7 +18,7 @@ FACTORS = {"n": [25, 50, 100], "shape": ["flat", "skewed"], "effect": [0.0, 0.2,
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    return Report(write_folder(tmp_path_factory.mktemp("plots"), t_tests(), FACTORS))
+    return Results(write_folder(tmp_path_factory.mktemp("plots"), t_tests(), FACTORS))
 
 
 def texts(figure):
@@ -50,7 +52,7 @@ def test_contours_of_a_plane_are_straight(tmp_path):
     def make(n, k):
         return {"m": ({"x": 1}, outcome(["x"], np.ones(100), p=np.arange(100) >= n + k))}
 
-    figure = Report(write_folder(tmp_path, make, {"n": [0, 15, 45], "k": [0, 25, 45]})).plot(
+    figure = Results(write_folder(tmp_path, make, {"n": [0, 15, 45], "k": [0, 25, 45]})).plot(
         "contour"
     )
     dots = marks(figure, "symbol")[0]
@@ -78,12 +80,12 @@ def test_figures_export_in_three_formats(report):
     for suffix, start in {"svg": b"<svg", "pdf": b"%PDF", "png": b"\x89PNG"}.items():
         report.plot("rmse").save(path := report.folder / f"figure.{suffix}")
         assert path.read_bytes().startswith(start)
-    written = {path.stem for path in report.write_figures(["svg"])}
+    written = {path.stem for path in write_figures(open_store(report.folder), ["svg"])}
     assert written == set(PLOTS) - {"bias_split"}
 
 
 def test_labels_stay_text_in_a_figure(tmp_path):
-    report = Report(write_folder(tmp_path, t_tests(20, term="<i>"), {"a.b['c']": HOSTILE[:3]}))
+    report = Results(write_folder(tmp_path, t_tests(20, term="<i>"), {"a.b['c']": HOSTILE[:3]}))
     assert {"<i>", "a.b['c']", *HOSTILE[:3]} <= texts(report.plot("bias", "<i>"))
 
 

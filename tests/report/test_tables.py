@@ -9,15 +9,21 @@ from markdown_it import MarkdownIt
 
 from simstudy.errors import InputError
 from simstudy.report.rounding import with_error
-from simstudy.report.write import Report, write_outputs
+from simstudy.report.write import write_outputs
+from simstudy.results.load import Results
 from tests.support.made_up import HOSTILE, outcome, t_tests, write_folder
+
+
+def reported(*arguments):
+    write_outputs(store := write_folder(*arguments))
+    return Results(store)
 
 
 @pytest.fixture(scope="module")
 def hostile(tmp_path_factory):
     make = t_tests(term="cor(a,b|id)", models=HOSTILE[:2])
     factors = {"n": [7, 55, 620], "a_b": HOSTILE, "effect": [0.0, 0.3]}
-    return write_outputs(write_folder(tmp_path_factory.mktemp("hostile"), make, factors))
+    return reported(tmp_path_factory.mktemp("hostile"), make, factors)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +48,7 @@ def test_numbers_get_the_digits_that_their_error_supports(numbers, text):
 
 def test_csv_keeps_every_digit_and_starts_no_formula(hostile):
     table = pd.read_csv(hostile.folder / "tables/bias.csv", dtype={"bias": str})
-    assert sorted(map(float, table.bias)) == sorted(hostile.summary["bias"].to_pylist())
+    assert sorted(map(float, table.bias)) == sorted(hostile.summary["bias"])
     assert list(table.n.unique()) == [7, 55, 620]
     assert {"<b>", "50%_a&b", "'=1+1"} <= set(table.a_b)
 
@@ -75,7 +81,7 @@ def test_excel_holds_labels_as_text_and_numbers_in_full(hostile):
 
 
 def test_excel_takes_a_factor_with_the_name_of_a_measure(tmp_path):
-    write_outputs(write_folder(tmp_path, t_tests(10), {"limit_coverage": ["a", "b"]}))
+    reported(tmp_path, t_tests(10), {"limit_coverage": ["a", "b"]})
     sheet = openpyxl.load_workbook(tmp_path / "tables/tables.xlsx")["coverage"]
     assert {cell.value for cell in sheet["A"]} == {"limit_coverage", "a", "b"}
 
@@ -83,7 +89,7 @@ def test_excel_takes_a_factor_with_the_name_of_a_measure(tmp_path):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_with_booktabs_alone_and_fits_its_pages(hostile, tmp_path):
     factors = {f"a_long_factor_{name}": ["wide WORDS", "mmm"] for name in "abcde"} | {"n": [1e-9]}
-    wide = write_outputs(write_folder(tmp_path / "wide", t_tests(20), factors))
+    wide = reported(tmp_path / "wide", t_tests(20), factors)
     paths = [path for report in (hostile, wide) for path in report.folder.glob("tables/*.tex")]
     parts = [path.read_text(encoding="utf-8") for path in paths]
     source = "\n\n".join([r"\documentclass{article}\usepackage{booktabs}\begin{document}", *parts])
@@ -103,16 +109,16 @@ def test_a_notebook_shows_labels_as_text(hostile):
 
 def test_failures_stand_beside_a_missing_power(tmp_path):
     failed = {"m": ({"x": 1}, outcome(["x"], [0, 0], status=[3, 3]))}
-    report = write_outputs(write_folder(tmp_path, lambda: failed))
-    assert "| m | x | Power | 1 | \N{EN DASH} | 0 | 0 | 2 |" in report.table().to_markdown()
-    assert "rank deficient (2)" in report.headline()
+    headline = write_outputs(store := write_folder(tmp_path, lambda: failed))
+    assert "| m | x | Power | 1 | \N{EN DASH} | 0 | 0 | 2 |" in Results(store).table().to_markdown()
+    assert "rank deficient (2)" in headline
 
 
 def test_a_table_that_no_longer_has_rows_is_removed(tmp_path):
-    write_outputs(write_folder(tmp_path, t_tests(20)))
+    reported(tmp_path, t_tests(20))
     assert (tmp_path / "tables/differences.csv").exists()
     shutil.rmtree(tmp_path / "estimates")
-    write_outputs(write_folder(tmp_path, t_tests(20, models=["alone"])))
+    reported(tmp_path, t_tests(20, models=["alone"]))
     assert not (tmp_path / "tables/differences.csv").exists()
 
 
@@ -127,4 +133,4 @@ def test_a_table_that_no_longer_has_rows_is_removed(tmp_path):
 )
 def test_a_misspelt_name_gets_the_nearest(tmp_path, ask, hint):
     with pytest.raises(InputError, match=f"Did you mean '{hint}'"):
-        ask(Report(write_folder(tmp_path, t_tests(10))))
+        ask(Results(write_folder(tmp_path, t_tests(10))))

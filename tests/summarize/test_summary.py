@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
+from simstudy.results.load import Results
 from simstudy.store import reader
 from simstudy.study.own import registry
 from simstudy.summarize import quantile
@@ -15,7 +16,7 @@ NAN = np.nan
 
 
 def frame(folder):
-    return Summary(folder).to_arrow().to_pandas()
+    return Results(reader.open_store(folder)).summary
 
 
 def only_row(folder, result, truth=0.5, **options):
@@ -64,7 +65,7 @@ def test_monte_carlo_errors_match_the_spread_between_studies(tmp_path):
         return {"m": ({"x": effect}, outcome(["x"], estimate, rng.uniform(0.6, 1, (600, 1))))}
 
     summary = Summary(write_folder(tmp_path, make, {"study": [*range(300)], "effect": [0, 2]}))
-    rows = summary.to_arrow().to_pandas().query("effect == 2")
+    rows = frame(tmp_path).query("effect == 2")
     measured = [name for name in summary.measures if rows[name].notna().all()]
     assert len(measured) == 13
     for name in set(measured) - {"sign_error"}:
@@ -73,7 +74,7 @@ def test_monte_carlo_errors_match_the_spread_between_studies(tmp_path):
 
 def test_nothing_usable_gives_missing_measures_and_the_reason(tmp_path):
     row = only_row(tmp_path, outcome(["x"], [9, 9, 9], status=[3, 3, 2]))
-    summary = Summary(tmp_path)
+    summary = Summary(reader.open_store(tmp_path))
     assert row[summary.measures].isna().all()
     assert (row.replications, row.usable, row.failed) == (3, 0, 2)
     assert summary.reasons["m"] == {"rank deficient": 2, "no maximum": 1}
@@ -111,7 +112,7 @@ def test_files_and_blocks_change_no_bit(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "WINDOW", 256)
     monkeypatch.setattr(quantile, "KEPT", 3)
     pieces = Summary(write_folder(tmp_path / "pieces", t_tests(900), factors, piece=77))
-    assert whole.to_arrow().equals(pieces.to_arrow())
+    np.testing.assert_equal(whole.columns, pieces.columns)
     np.testing.assert_equal(whole.differences, pieces.differences)
 
 
@@ -120,8 +121,8 @@ def test_a_partial_folder_counts_what_is_on_disk(tmp_path):
         return {"m": ({"x": 1}, outcome(["x"], [1, 2, 3]) if n == 2 else None)}
 
     summary = Summary(write_folder(tmp_path, make, {"n": [1, 2, 3]}, replications=10))
-    assert list(summary.rows["replications"]) == [0, 3, 0]
-    np.testing.assert_equal(summary.rows["mean"], [NAN, 2, NAN])
+    assert list(summary.columns["replications"]) == [0, 3, 0]
+    np.testing.assert_equal(summary.columns["mean"], [NAN, 2, NAN])
     assert (summary.done, summary.wanted) == (3, 30)
 
 
@@ -152,7 +153,7 @@ def test_size_adjustment_takes_away_what_small_errors_gave(tmp_path, effects):
 
 def test_the_null_partner_keeps_the_design_when_two_factors_make_the_effect():
     levels = np.array([[n, a, b] for n in (0, 1) for a in (0, 1) for b in (0, 1)])
-    nulls = {cell: bool(a == b == 0) for cell, (_, a, b) in enumerate(levels)}
+    nulls = ~levels[:, 1:].any(axis=1)
     assert null_partners(levels, nulls) == {1: 0, 2: 0, 3: 0, 5: 4, 6: 4, 7: 4}
 
 

@@ -9,6 +9,8 @@ from simstudy.infer.outcome import Outcome, cut
 from simstudy.store.columns import Rows
 from simstudy.store.files import write_file
 from simstudy.store.manifest import Manifest
+from simstudy.store.reader import open_store
+from simstudy.version import NUMERICS
 
 HOSTILE = [
     "<b>",
@@ -64,6 +66,7 @@ def write_folder(folder, make, factors=None, replications=None, piece=10**9, **r
     replications = replications or max(len(o.status) for o in outcomes[0].values())
     study = {"name": "made_up", "description": "", "seed": 1, "alpha": 0.05, "factors": factors}
     study |= {"condition": {"data": {"units": {"id": "n"}}}, "replications": replications}
+    study |= {"precision": None, "numerics": NUMERICS}
     manifest = Manifest.of(study | {"cells": cells} | record, [replications] * len(cells))
     manifest.write(folder)
     parts = [
@@ -76,7 +79,7 @@ def write_folder(folder, make, factors=None, replications=None, piece=10**9, **r
     size = 1 if piece < replications else 500
     for start in reversed(range(0, len(parts), size)):
         write_file(folder / "estimates", parts[start : start + size])
-    return folder
+    return open_store(folder)
 
 
 def t_tests(replications=400, seed=0, term="x", models=("honest", "hasty")):

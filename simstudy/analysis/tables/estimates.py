@@ -63,7 +63,7 @@ class Estimates:
             subjects = identified_subjects(self.design)
             self.n_units[groups[0].name] = int(subjects.sum())
             self._used = self._used[subjects[groups[0].codes]]
-        self.n_obs = len(self._used)
+        self.n_obs, self.n_dropped = len(self._used), batch.n_rows - len(self._used)
         if left_out := int(self.design.bounds[1]) - self.n_obs:
             self.dropped["a subject whose own regression is not identified"] = left_out
 

@@ -23,6 +23,7 @@ from simstudy.model.parameters import Kind
 from simstudy.model.prediction import Points
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.quadrature import gauss_hermite
+from simstudy.summarize.together import holm
 
 MAX_POINTS, MAX_PAIRED = 10_000, 100
 # Each scale, from the link's; the first is the default.
@@ -63,13 +64,11 @@ class Predictions(Estimates):
             return table.drop(columns="p")
         if len(rows) < 2:
             raise InputError("differences need at least two means")
-        from statsmodels.stats.multitest import multipletests
-
         differences = Hypothesis(np.array([b - a for a, b in combinations(rows, 2)]))
         tests = first(row_tests(self.fitted, differences, self.alpha))
         names = [", ".join(map(label, point)) for point in product(*axes.values())]
         index = pd.Index([f"{b} - {a}" for a, b in combinations(names, 2)], name="difference")
-        return pd.DataFrame(tests, index).assign(p_holm=multipletests(tests["p"], method="holm")[1])
+        return pd.DataFrame(tests, index).assign(p_holm=holm(tests["p"]))
 
     @quietly
     def predict(

@@ -1,14 +1,15 @@
 """Choosing a view of a plot: which factor goes where, and at which level the others are held."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from simstudy.errors import unknown
+from simstudy.errors import InputError, unknown
 from simstudy.numeric.arrays import Ints
 from simstudy.report.figure import THEME, Figure, Spec, records
-from simstudy.report.layout import Layout
+from simstudy.report.layout import Layout, ModelTerm
 from simstudy.report.study_plots import inputs
 from simstudy.report.study_plots.kinds import PLOTS, Plot
 from simstudy.report.study_plots.parts import ROLES, arranged
@@ -19,12 +20,14 @@ from simstudy.summarize.size_adjusted import moving_factors
 MOST_LEVELS = {"color": 10, "column": 6, "row": 4}
 # A panel's width for one column of panels, two, and so on, and its height for one row, two...
 PANEL_SIZES = {"column": [480, 380, 260, 200, 160, 130], "row": [260, 190, 150, 130]}
+# One term, of one model or of several.
+Terms = list[ModelTerm]
 
 
 class StudyPlots:
     """All that the page and Python need to draw any plot of one study."""
 
-    def __init__(self, layout: Layout, measures: Sequence[str]) -> None:
+    def __init__(self, layout: Layout, measures: Sequence[str] = ()) -> None:
         self.layout = layout
         self.dimensions = inputs.dimensions(layout)
         self.measures = inputs.measures(layout)
@@ -43,30 +46,26 @@ class StudyPlots:
     def spec(self, plot: Plot) -> Spec:
         return THEME | arranged(plot.draw(), len(self.dimensions))
 
-    def rows(self, name: str, model: str | None) -> Ints:
-        return np.sort(np.concatenate([term.rows for term in self.layout.select(name, model)]))
-
     def preference(self, name: str) -> list[int]:
         """The dimensions in the order in which they get roles: a size, the model, what is true."""
         varied, sizes, term = self.layout.varied, self.layout.sizes, self.layout.select(name)[0]
-        levels = self.columns["at"][term.rows, : self.model]
+        levels = self.columns["at"][term.at, : self.model]
         moves = moving_factors(levels, term["null"]) | moving_factors(levels, term["truth"])
         factors = sorted(varied, key=lambda f: (not moves[varied.index(f)], f not in sizes))
         first = (sizes or [factor for factor in factors if factor.is_numeric] or factors)[:1]
         order = [varied.index(factor) for factor in dict.fromkeys([*first, *factors])]
         return [*order[:1], self.model, *order[1:]]
 
-    def view(self, plot: Plot, rows: Ints, preference: list[int], chosen: Spec) -> Spec | None:
+    def view(self, plot: Plot, terms: Terms, preference: list[int], chosen: Spec) -> Spec | None:
         """Complete what was chosen so that something shows; None if nothing can."""
         view = dict(chosen)
-        held = view.pop("held", {})
         for measure in [view["measure"]] if "measure" in view else plot.measures:
-            if len(filled := self._filled(plot, rows, measure)):
+            if len(filled := self._filled(plot, terms, measure)):
                 break
         else:
             return None
         at = self.columns["at"][filled]
-        for dimension, level in held.items():
+        for dimension, level in view.get("held", {}).items():
             at = at[at[:, dimension] == level]
         if not len(at):
             return None
@@ -88,10 +87,13 @@ class StudyPlots:
         view |= {"measure": measure, "held": at[0].tolist()}
         return dict.fromkeys(ROLES, self.nothing) | view
 
-    def _filled(self, plot: Plot, rows: Ints, measure: str) -> Ints:
-        if measure not in self.columns:
-            return rows[:0]
-        return rows[np.isfinite(self.columns[measure][rows] + self.columns[plot.needs][rows])]
+    def _filled(self, plot: Plot, terms: Terms, measure: str) -> Ints:
+        rows, values = np.sort(self.layout.joined(terms).at), self.columns.get(measure)
+        return (
+            rows[:0]
+            if values is None
+            else rows[np.isfinite(values[rows] + self.columns[plot.needs][rows])]
+        )
 
     def _loops(self, rows: Ints, measure: str) -> Spec:
         """The factor that moves the measure most goes outermost, which keeps the lines calm."""
@@ -118,16 +120,23 @@ class StudyPlots:
         """Of this term, or else of the most telling one that has values."""
         offered = {term.name for term in self.layout.select(name, model)}
         for each in dict.fromkeys(t.name for t in self.layout.by_interest if t.name in offered):
-            rows = self.rows(each, model)
-            if view := self.view(plot, rows, self.preference(each), asked):
-                return self._drawn(plot, rows, view, each)
+            terms = self.layout.select(each, model)
+            if view := self.view(plot, terms, self.preference(each), asked):
+                return self._drawn(plot, terms, view)
         return None
 
-    def chosen(self, plot: Plot, measure: str | None, hold: Mapping, roles: Mapping) -> Spec:
-        """The part of a view that a user has named."""
+    def asked(
+        self, kind: str, term: str | None = None, model: str | None = None, **options: Any
+    ) -> Figure:
+        """The options are `measure`, the levels to `hold`, and the factor that has each role."""
+        measure, hold = options.pop("measure", None), options.pop("hold", None) or {}
+        if kind not in PLOTS and kind in self.measures:
+            kind, measure = "bias", kind
+        if not (plot := self.kinds.get(kind)):
+            raise unknown("plot for this study", kind, self.kinds)
         names = [dimension["name"] for dimension in self.dimensions[:-1]]
         chosen: Spec = {"held": {}}
-        for role, name in roles.items():
+        for role, name in options.items():
             _find("option", role, plot.roles)
             chosen[role] = self.nothing if name is None else _find("varied factor", name, names)
         for name, level in hold.items():
@@ -137,18 +146,20 @@ class StudyPlots:
         if measure is not None:
             _find("measure", measure, list(self.measures))
             chosen["measure"] = measure
-        return chosen
+        if figure := self.figure(plot, term, model, chosen):
+            return figure
+        raise InputError(f"the {kind} plot has no values for {term or 'any term'} in these cells")
 
-    def _drawn(self, plot: Plot, rows: Ints, view: Spec, term: str) -> Figure:
+    def _drawn(self, plot: Plot, terms: Terms, view: Spec) -> Figure:
         """What templates/report.js does for the page."""
         spread = {view[role] for role in ROLES}
         held = [d for d in range(self.nothing) if d not in spread and plot.roles]
         captions = [self.dimensions[d]["captions"][view["held"][d]] for d in held]
-        rows = self._filled(plot, rows, view["measure"])
+        rows = self._filled(plot, terms, view["measure"])
         rows = rows[(self.columns["at"][rows] == view["held"])[:, held].all(axis=1)]
         parameters = {"view": view, "dimensions": self.dimensions, "measures": self.measures}
         spec: Spec = self.spec(plot) | {
-            "title": {"text": term, "subtitle": ", ".join(captions)},
+            "title": {"text": terms[0].name, "subtitle": ", ".join(captions)},
             "data": records({name: values[rows] for name, values in self.columns.items()}),
             "params": [{"name": name, "value": value} for name, value in parameters.items()],
         }

@@ -1,6 +1,6 @@
 """Plots of a measure as lines: over one factor, or over all the cells in a row."""
 
-from simstudy.report.figure import MUTED, Spec, layer, number
+from simstudy.report.figure import EXACT, MUTED, Spec, layer, number
 from simstudy.report.study_plots import parts
 from simstudy.report.study_plots.parts import calculate, expression
 
@@ -11,40 +11,40 @@ def curves(split: tuple[str, ...] = (), title: str = "") -> Spec:
     if split:
         transform = [{"fold": list(split), "as": ["key", "_"]}, *parts.values("datum.key")]
         transform += calculate(part="measures[datum.key].title")
-        order = {"field": "key", "op": "min"}
-        dashes["strokeDash"] = {"field": "part", "sort": order, "title": None}
+        dashes["strokeDash"] = {
+            "field": "part",
+            "sort": {"field": "key", "op": "min"},
+            "title": None,
+        }
     numeric = "dimensions[view.x].numeric"
     dodge = "((datum.color + 0.5) / length(dimensions[view.color].labels) - 0.5) / 2"
     transform += calculate(x_position=f"datum.x_position + ({numeric} ? 0 : {dodge})")
-    shared = {"x": parts.position("x"), "color": parts.COLOR} | (
-        {"detail": {"field": "key"}} if split else {}
-    )
-    band = {"y": number("low"), "y2": {"field": "high"}, **shared}
-    line = {"y": parts.value_axis(title), **shared}
-    shade = "min(0.16, 0.5 / length(dimensions[view.color].inks))"
-    bars = {"type": "rule", "strokeWidth": expression(f"{numeric} ? 0 : 1.5")}
-    lines = {"type": "line", "strokeWidth": expression(f"{numeric} ? 1.75 : 0")}
-    points = {"type": "point", "filled": True, "opacity": 1, "size": 42}
+    shade = f"{numeric} ? min(0.16, 0.5 / length(dimensions[view.color].inks)) : 0"
+    band = {"y": "low", "y2": "high"}
+    marks = [
+        layer({"type": "area", "opacity": expression(shade)}, **band),
+        layer(
+            {"type": "rule", "strokeWidth": expression(f"{numeric} ? 0 : 1.5")}, **band, **dashes
+        ),
+        layer({"type": "line", "strokeWidth": expression(f"{numeric} ? 1.75 : 0")}, **dashes),
+        layer({"type": "point", "size": 42}, shape=parts.CUE, tooltip=parts.TOOLTIP),
+    ]
+    place = {"x": parts.position("x"), "y": parts.value_axis(title)}
     return parts.panels(
-        transform,
-        layer({"type": "area", "opacity": expression(f"{numeric} ? {shade} : 0")}, **band),
-        layer(bars, **band, **dashes),
-        layer(lines, **line, **dashes),
-        parts.NOMINAL_LINE,
-        layer(points, **line, shape=parts.CUE, tooltip=parts.TOOLTIP),
+        transform, parts.NOMINAL_LINE, layer(marks, **place, color=parts.COLOR, detail="key")
     )
 
 
 def nested_loop() -> Spec:
     """Every cell in a row, above the factors' steps (Rücker and Schwarzer 2014)."""
     edges = [*calculate(edge="[datum.step, datum.step + 1]"), {"flatten": ["edge"]}]
-    step = {"x": number("edge", axis=None, scale=parts.EXACT), "order": {"field": "step"}}
+    step = {"x": number("edge", axis=None, scale=EXACT), "order": "step"}
     # A gap in the cells starts a new line.
     runs = [parts.numbered("place", "color") | {"sort": [{"field": "step"}]}]
     runs += calculate(run="datum.step - datum.place")
     style = {"color": parts.COLOR, "strokeDash": parts.DASHES, "tooltip": parts.TOOLTIP}
     line = {"type": "line", "strokeWidth": 1.25}
-    lines = layer(line, **step, **style, y=parts.value_axis(), detail={"field": "run"})
+    lines = layer(line, **step, **style, y=parts.value_axis(), detail="run")
     top: Spec = {"layer": [lines | {"transform": runs + edges}, parts.NOMINAL_LINE]}
     top |= {"transform": parts.values(), "width": 700, "height": 260}
 
@@ -57,6 +57,6 @@ def nested_loop() -> Spec:
     axis["values"] = expression(f"sequence(0, -({factors}), -1)")
     axis["labelExpr"] = "dimensions[view.loops[-datum.value]].legend"
     y = number("rung", axis=axis, scale={"nice": False, "padding": 4})
-    steps = layer(line | {"color": MUTED, "strokeWidth": 1}, **step, y=y, detail={"field": "loop"})
+    steps = layer(line | {"color": MUTED, "strokeWidth": 1}, **step, y=y, detail="loop")
     steps |= {"transform": ladder + edges, "width": 700, "height": 110, "view": {"stroke": None}}
     return {"vconcat": [top, steps], "spacing": 6, "resolve": {"scale": {"x": "shared"}}}

@@ -27,16 +27,15 @@ def heat_map() -> Spec:
         ),
     ]
     scale = {"domain": [-1, 0, 1], "range": [RED, "#f7f7f7", BLUE], "interpolate": "lab"}
-    place = {"x": side("x"), "y": side("y"), "tooltip": parts.TOOLTIP}
     room = "child_width / length(dimensions[view.x].labels) / 3.2"
     font = expression(f"min(11, {room}, child_height / length(dimensions[view.y].labels))")
     contrast = {"condition": {"test": "abs(datum.shade) > 0.7", "value": "white"}, "value": INK}
-    fill = number("shade", scale=scale, legend=None)
-    return parts.panels(
-        parts.values() + shade,
-        layer({"type": "rect", "stroke": "white"}, **place, color=fill),
-        layer({"type": "text", "fontSize": font}, **place, text={"field": "text"}, color=contrast),
+    tiles = layer(
+        {"type": "rect", "stroke": "white"}, color=number("shade", scale=scale, legend=None)
     )
+    texts = layer({"type": "text", "fontSize": font}, text="text", color=contrast)
+    both = layer([tiles, texts], x=side("x"), y=side("y"), tooltip=parts.TOOLTIP)
+    return parts.panels(parts.values() + shade, both)
 
 
 def contours() -> Spec:
@@ -76,13 +75,9 @@ def contours() -> Spec:
         *calculate(segment="join([datum.x, datum.y, datum.crosses, datum.nth > 2])"),
     ]
     place = {role: parts.position(role, tight=True) for role in "xy"}
-    path = {role: place[role] | {"field": f"{role}_line"} for role in "xy"}
     shades = ["#e69f00", "#56b4e9", "#000000", "#0072b2", "#009e73"]
     legend = {"title": None, "format": ".0%", "symbolType": "stroke"}
     color = {"field": "level", "scale": {"domain": CONTOURS, "range": shades}, "legend": legend}
-    dots = {"type": "circle", "color": "#cbd2d9", "opacity": 1}
-    return parts.panels(
-        parts.values() + trace,
-        layer(dots, **place, tooltip=parts.TOOLTIP),
-        layer({"type": "line", "strokeWidth": 2}, **path, color=color, detail={"field": "segment"}),
-    )
+    dots = layer({"type": "circle", "color": "#cbd2d9"}, tooltip=parts.TOOLTIP)
+    lines = layer("line", x="x_line", y="y_line", color=color, detail="segment")
+    return parts.panels(parts.values() + trace, layer([dots, lines], **place))

@@ -67,7 +67,7 @@ def _inks(count: int, ordered: bool) -> list[str]:
 def measures(layout: Layout) -> dict[str, Spec]:
     """Each measure's title, its nominal value, the fixed ends of its axis and its format."""
     described = {}
-    for name, shown in ({own: Measure(own) for own in layout.summary.measures} | PLOTTED).items():
+    for name, shown in ({own: Measure(own) for own in layout.measures} | PLOTTED).items():
         nominal = shown.nominal(layout.study["alpha"])
         described[name] = {
             **{field: getattr(shown, field) for field in ("title", "least", "most")},
@@ -79,19 +79,23 @@ def measures(layout: Layout) -> dict[str, Spec]:
 
 
 def columns(layout: Layout, measures: Sequence[str]) -> Columns:
-    """Each row's `term` and levels (`at`), and the rates and these measures with their bands."""
+    """Each row's `term` and levels (`at`), and the rates and these measures or all, with bands."""
     rows = layout.columns
     name, model, selects = np.zeros((3, len(rows["cell"])), np.int32)
     for term in layout.terms:
-        name[term.rows] = layout.term_names.index(term.name)
-        model[term.rows] = layout.models.index(term.model)
-        selects[term.rows] = bool(term.criterion)
-    at = np.column_stack([*(factor.codes for factor in layout.varied), model, 0 * model])
+        name[term.at] = layout.term_names.index(term.name)
+        model[term.at] = layout.models.index(term.model)
+        selects[term.at] = bool(term.criterion)
+    at = np.column_stack(
+        [*(factor.codes[rows["cell"]] for factor in layout.varied), model, 0 * model]
+    )
     whole = {"term": name, "at": at, "usable": rows["usable"], "replications": rows["replications"]}
     found: Columns = {key: values.astype(np.int32) for key, values in whole.items()}
-    found |= {"truth": rows["truth"], **layout.summary.plot_samples}
+    found |= {"truth": rows["truth"], **layout.plot_samples}
     with np.errstate(all="ignore"):
-        bands = {key: _band(rows, key) for key in measures} | _rates(rows, selects == 1)
+        bands = {key: _band(rows, key) for key in measures or layout.measures} | _rates(
+            rows, selects == 1
+        )
     for key, band in bands.items():
         if not np.isnan(band[0]).all():
             found |= dict(zip([key, f"{key}_low", f"{key}_high"], band, strict=True))

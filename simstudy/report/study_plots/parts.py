@@ -6,12 +6,11 @@ without Python: `dimensions` describes the factors and the models, `measures` th
 show, and a row's level of dimension `d` is `datum.at[d]`.
 """
 
-from simstudy.report.figure import GUIDE, Spec, layer, number
+from simstudy.report.figure import EXACT, FREE, GUIDE, Spec, layer, number
 
 ROLES = ("x", "y", "color", "column", "row")
 MEASURE = "measures[view.measure]"
 PANEL = ("column", "row")
-EXACT = {"nice": False, "zero": False}
 
 
 def expression(text: str) -> Spec:
@@ -84,13 +83,13 @@ def position(role: str, tight: bool = False) -> Spec:
         "grid": False,
     } | (TILT if role == "x" else {})
     ends = {"padding": 10} if tight else {"domain": expression(f"{dimension}.range")}
-    return number(f"{role}_position", axis=axis, scale={**EXACT, **ends})
+    return number(f"{role}_position", axis=axis, scale=EXACT | ends)
 
 
 def value_axis(title: str = "") -> Spec:
     ends = {"domainMin": expression(f"{MEASURE}.least"), "domainMax": expression(f"{MEASURE}.most")}
     axis: Spec = {"title": title or expression(f"{MEASURE}.title"), "tickCount": 5}
-    return number("value", axis=axis, scale={"zero": False, **ends})
+    return number("value", axis=axis, scale=FREE | ends)
 
 
 def panels(transform: list[Spec], *layers: Spec) -> Spec:

@@ -1,6 +1,6 @@
 """Plots of a cell's single estimates and intervals, from the summary's plot samples."""
 
-from simstudy.report.figure import GUIDE, INK, RED, Spec, layer, number
+from simstudy.report.figure import EXACT, GUIDE, INK, RED, Spec, layer, number
 from simstudy.report.study_plots import parts
 from simstudy.report.study_plots.parts import PANEL, calculate, expression
 
@@ -23,7 +23,7 @@ def zips() -> Spec:
     bars = layer(
         {"type": "rule", "strokeWidth": expression("0.8 * child_height / datum.size")},
         x=number("start", title=None, axis={"tickCount": 3, "grid": False}),
-        x2={"field": "end"},
+        x2="end",
         y=number("centile", title="Centile", scale={"domain": [0, 1]}, axis=percent),
         color={"field": "interval", "scale": scale, "title": None},
     )
@@ -51,7 +51,7 @@ def histograms() -> Spec:
         ),
     ]
     axis = {"tickCount": 4, "grid": False}
-    x = number("estimate", title="Estimate", scale=parts.EXACT, axis=axis)
+    x = number("estimate", title="Estimate", scale=EXACT, axis=axis)
     shape = {"x": x, "y": number("density", stack=None, axis=None), "color": parts.COLOR}
     outline = {"type": "line", "interpolate": "step", "strokeWidth": 1.25}
     known = number("known", scale=None)
@@ -59,5 +59,5 @@ def histograms() -> Spec:
         parts.values() + unpack,
         layer(outline, **shape, strokeDash=parts.DASHES),
         layer({"type": "area", "interpolate": "step", "opacity": 0.18}, **shape),
-        layer(GUIDE, x=number("mark", aggregate="min"), opacity=known, detail={"field": "color"}),
+        layer(GUIDE, x=number("mark", aggregate="min"), opacity=known, detail="color"),
     ) | {"resolve": {"scale": {"y": "independent"}}}

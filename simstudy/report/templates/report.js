@@ -135,7 +135,7 @@ async function drawPlot(name) {
     const size = (role) => data.sizes[role].slice(0, new Set(rows.map((row) => row.at[view[role]])).size).at(-1);
     Object.assign(spec.spec, { width: size("column"), height: size("row") });
   }
-  await draw(figure, spec, `${data.name}-${name}`);
+  await draw(figure, spec, `${document.title}-${name}`);
 }
 
 if (terms.length) choose(data.first, null);

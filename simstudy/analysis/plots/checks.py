@@ -1,0 +1,123 @@
+"""Plots of a fit's residuals, its predicted effects and its chains. Each gives figures by title."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from simstudy.analysis.plots.parts import panels
+from simstudy.analysis.tables import Tables
+from simstudy.report.figure import (
+    EXACT,
+    FREE,
+    GUIDE,
+    RED,
+    SIZE,
+    Figure,
+    Spec,
+    evenly,
+    layer,
+    number,
+)
+
+MOST_POINTS, EXTREMES, MOST_UNITS, MOST_DRAWS, MOST_TRACES = 2500, 50, 400, 300, 24
+DOT = {"type": "circle", "size": 22, "fillOpacity": 0.55}
+DOTS, ZERO = layer(DOT, tooltip="row"), layer(GUIDE, {"y": [0]}, x=None)
+
+
+def residuals(fit: Tables) -> dict[str, Figure]:
+    """With the mean residual in each tenth of the fitted values."""
+    table, y = _residuals(fit)
+    tenths = np.array_split(np.argsort(table["x"].to_numpy()), np.clip(len(table) // 8, 1, 10))
+    means = pd.DataFrame(table.iloc[rows].mean() for rows in tenths)
+    trend = layer({"type": "line", "color": RED, "strokeWidth": 1.5}, means)
+    x = number("x", title="Fitted value", scale=FREE)
+    return {"Residuals against fitted values": _figure(_sample(table), [DOTS, ZERO, trend], x, y)}
+
+
+def quantiles(fit: Tables) -> dict[str, Figure]:
+    """The line passes through the quartiles."""
+    table, y = _residuals(fit)
+    table["x"] = ndtri((table["y"].rank(method="first") - 3 / 8) / (table["y"].count() + 1 / 4))
+    low, high = table["y"].quantile([0.25, 0.75])
+    table["line"] = (low + high) / 2 + (high - low) / (2 * ndtri(0.75)) * table["x"]
+    line = layer(GUIDE | {"type": "line", "strokeWidth": 1}, y="line")
+    x = number("x", title="Normal quantile")
+    return {"Normal Q-Q plot of the residuals": _figure(_sample(table), [line, DOTS], x, y)}
+
+
+def influence(fit: Tables) -> dict[str, Figure]:
+    """The three rows with the largest Cook's distance are named."""
+    table = fit.influence().rename(columns={"leverage": "x", "studentized_external": "y"})
+    size = {"title": "Cook's distance", "scale": {"range": [12, 260]}, "legend": {"tickCount": 3}}
+    dots = layer(DOT, size=number("cooks_d", **size), tooltip="row")
+    worst = _named(table.nlargest(3, "cooks_d"))
+    names = layer({"type": "text", "dx": 10, "align": "left"}, worst, text="row")
+    x, y = number("x", title="Leverage"), number("y", title="Studentized residual")
+    return {"Influence": _figure(_sample(table, "cooks_d", "x"), [dots, ZERO, names], x, y)}
+
+
+def effects(fit: Tables) -> dict[str, Figure]:
+    """In rising order, each with two standard errors."""
+    x = number("x", title="Rank", axis={"grid": False}, scale=EXACT | {"padding": 8})
+    bars = layer({"type": "rule", "strokeOpacity": 0.4}, y="low", y2="high")
+    marks, figures = [bars, layer({"type": "circle", "size": 14}, tooltip="row"), ZERO], {}
+    for group, table in fit.effects().groupby(level="group", sort=False):
+        table = table.droplevel("group").dropna(axis=1, how="all")
+        for name in (name for name in table if f"se({name})" in table):
+            y, reach = table[name], 2 * table[f"se({name})"]
+            ranked = pd.DataFrame(
+                {"x": y.rank(method="first"), "y": y, "low": y - reach, "high": y + reach}
+            )
+            shown = ranked.sort_values("x").iloc[evenly(len(y), MOST_UNITS)]
+            figures[f"{name} | {group}, with two standard errors"] = _figure(
+                shown, marks, x, number("y", title=name)
+            )
+    return figures
+
+
+def traces(fit: Tables) -> dict[str, Figure]:
+    """Long chains are thinned."""
+    names, kept = fit.fitted.names[:MOST_TRACES], evenly(fit.draws.shape[1], MOST_DRAWS)
+    series = [
+        {
+            "panel": name,
+            "chain": chain,
+            "draw": (kept + 1).tolist(),
+            "value": draws[kept, term].tolist(),
+        }
+        for term, name in enumerate(names)
+        for chain, draws in enumerate(fit.draws, 1)
+    ]
+    line = layer(
+        {"type": "line", "strokeWidth": 0.6, "strokeOpacity": 0.7},
+        x=number("draw", title="Draw", scale={"nice": False}, axis={"grid": False, "tickCount": 4}),
+        y=number("value", title=None, scale=FREE, axis={"tickCount": 4}),
+        color={"field": "chain", "legend": {"symbolStrokeWidth": 2}},
+    )
+    spec = panels(pd.DataFrame(series), line | {"width": 260, "height": 110}, names)
+    spec["transform"] = [{"flatten": ["draw", "value"]}]
+    return {"Trace plots": Figure.of(spec, resolve={"scale": dict.fromkeys("xy", "independent")})}
+
+
+def _residuals(fit: Tables) -> tuple[pd.DataFrame, Spec]:
+    """As `y`, over the fitted values as `x`, and their axis."""
+    title = "Residual" if fit.spec.family == "gaussian" else "Pearson residual"
+    table = fit.residuals()[["fitted", "residual"]].set_axis(["x", "y"], axis=1)
+    return table, number("y", title=title)
+
+
+def _sample(table: pd.DataFrame, by: str = "y", *also: str) -> pd.DataFrame:
+    """Evenly through one column, but never without the most extreme rows in it or the others."""
+    orders = [np.argsort(table[n].to_numpy())[: table[n].count()] for n in (by, *also)]
+    ends = [end for order in orders for end in (order[:EXTREMES], order[-EXTREMES:])]
+    return table.iloc[
+        np.unique(np.concatenate([orders[0][evenly(len(orders[0]), MOST_POINTS)], *ends]))
+    ]
+
+
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(row=[*map(str, table.index)])
+
+
+def _figure(table: pd.DataFrame, marks: list[Spec], x: Spec, y: Spec) -> Figure:
+    return Figure.of(layer(marks, _named(table), x=x, y=y), **SIZE)
