@@ -49,6 +49,15 @@ ORDERED = {
     "truth": {"x": 0.5, "threshold[1]": 1, "threshold[2]": 2},
 }
 BETWEEN = having(MIXED, truth={"between.g": 0.5}, between="~ g")
+BY_TIME = having(LINE, "y ~ x + cs(0 + time | id)", {"var(time|id)": 2, "rho(time|id)": 0.5})
+CELLS = having(LINE, "y ~ 0 + x + factor(g)", {"factor(g)[0]": 1, "factor(g)[1]": 1})
+del CELLS["truth"]["Intercept"]
+CHOICES = {
+    "formula": "y ~ x",
+    "family": "multinomial",
+    "levels": ["a", "b", "c"],
+    "truth": {"b.Intercept": 1, "c.Intercept": 2, "b.x": 0.1, "c.x": -0.2},
+}
 
 
 def scaled(effect, variance):
@@ -111,6 +120,31 @@ CASES = {
         LINE,
         {"formula": "y ~ centred", "truth": {"centred": 2, "var (residual)": None}},
         {"centred": 2, "Intercept": None, "var(residual)": None},
+    ),
+    "an intercept for cells": (CELLS, "y ~ x + z", {"Intercept": None, "x": 2, "z": 0}),
+    "other categories reordered": (
+        CHOICES,
+        {"formula": "y ~ x + z", "family": "multinomial", "levels": ["a", "c", "b"]},
+        {"c.Intercept": 2, "b.x": 0.1, "c.z": 0},
+    ),
+    "another first category": (
+        CHOICES,
+        {"formula": 'factor(y, ref="b") ~ x', "family": "multinomial"},
+        {"c.x": None},
+    ),
+    "same structure": (BY_TIME, BY_TIME["formula"], {"var(time|id)": 2, "rho(time|id)": 0.5}),
+    "another structure": (BY_TIME, "y ~ x + ar1(0 + time | id)", {"rho(time|id)": None}),
+    "extra structure": (MIXED, "y ~ x + (1 | id) + iid(0 + time | site)", {"var(time|site)": 0}),
+    "an intercept for a structure": (BY_TIME, "y ~ x + (1 | id)", {"var(Intercept|id)": None}),
+    "an intercept for its rho": (
+        BY_TIME,
+        "y ~ x + (1 | id) + iid(0 + time | id)",
+        {"var(Intercept|id)": None},
+    ),
+    "an intercept beside a structure": (
+        having(BY_TIME, "y ~ x + ar1(0 + time | id)"),
+        "y ~ x + (1 | id) + ar1(0 + time | id)",
+        {"var(Intercept|id)": 0, "rho(time|id)": 0.5},
     ),
     "extra slope": (
         MIXED,

@@ -37,9 +37,16 @@ class Matches(NamedTuple):
 
 
 def match_columns(
-    fitted: Sequence[Column], true: Sequence[Column], absorbed: frozenset[str] = frozenset()
+    fitted: Sequence[Column],
+    true: Sequence[Column],
+    absorbed: frozenset[str] = frozenset(),
+    replaceable: Sequence[Column] | None = None,
 ) -> Matches:
-    """`absorbed` are units whose random effects the fit lacks: their factors stand in for them."""
+    """`absorbed` are units whose random effects the fit lacks: their factors stand in for them.
+
+    So does any sum of the `replaceable` true columns, by default all: an intercept is not 0 where
+    each cell has a mean.
+    """
     by_name = {normalise(column.name): column for column in true}
     names = {}
     for column in fitted:
@@ -50,6 +57,9 @@ def match_columns(
     omitted = [column for column in true if column.name not in kept]
     changed, outside = _reexpressed(fitted, omitted)
     changed |= _recoded(fitted, true, names, outside, absorbed)
+    extra = [column for column in fitted if names[column.name] == EXTRA]
+    new = _reexpressed(true if replaceable is None else replaceable, extra)[1]
+    changed |= {column.name for column in extra} - {column.name for column in new}
     return Matches({name: names[name] for name in names if name not in changed}, omitted)
 
 
@@ -86,17 +96,17 @@ def _recoded(
     return changed
 
 
-def _reexpressed(fitted: Sequence[Column], omitted: list[Column]) -> tuple[set[str], list[Column]]:
-    """The fitted columns that add up to an omitted one, and the omitted that none add up to."""
-    if not fitted or not omitted:
-        return set(), omitted
-    basis, targets = _unit_length(fitted), _unit_length(omitted)
+def _reexpressed(parts: Sequence[Column], sums: list[Column]) -> tuple[set[str], list[Column]]:
+    """The `parts` that add up to one of the `sums`, and the `sums` that none add up to."""
+    if not parts or not sums:
+        return set(), sums
+    basis, targets = _unit_length(parts), _unit_length(sums)
     weights = np.linalg.lstsq(basis, targets)[0]
     inside = np.linalg.norm(basis @ weights - targets, axis=0) < TOLERANCE
     used = (np.abs(weights[:, inside]) > TOLERANCE).any(axis=1)
     return (
-        {column.name for column, is_used in zip(fitted, used, strict=True) if is_used},
-        [column for column, is_inside in zip(omitted, inside, strict=True) if not is_inside],
+        {column.name for column, is_used in zip(parts, used, strict=True) if is_used},
+        [column for column, is_inside in zip(sums, inside, strict=True) if not is_inside],
     )
 
 

@@ -58,7 +58,13 @@ class _Effects:
             terms = [term for term in self.terms if term.group.name == group]
             own = [column for term in terms for column in fitted.columns(term.effects)]
             theirs = [c for term in self.true_in(group) for c in true.columns(term.effects)]
-            self.names[group] = match_columns(own, theirs).names
+            # Beside a term of the true form, even a sum of its effects is an extra one.
+            forms = [(term.structure, set(term.effects.names)) for term in terms]
+            others = (
+                t for t in self.true_in(group) if (t.structure, {*t.effects.names}) not in forms
+            )
+            replaceable = [column for term in others for column in true.columns(term.effects)]
+            self.names[group] = match_columns(own, theirs, replaceable=replaceable).names
         kept = {(self.groups.get(g), n) for g, names in self.names.items() for n in names.values()}
         # What the fit lacks: a generating term and one of its columns.
         self.omitted = [
