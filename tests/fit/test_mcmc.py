@@ -121,7 +121,8 @@ def test_effective_sizes_and_r_hat_see_what_they_should():
     expected = [80_000, 80_000 * (1 - memory) / (1 + memory)]
     np.testing.assert_allclose(mixing.ess_bulk[0, :2], expected, rtol=0.06)
     assert (mixing.r_hat[0] > 1.01).tolist() == [False, False, True, True]
-    assert not mixing_of(np.ones((1, 4, 100, 1))).mixed[0]
+    stuck = mixing_of(np.ones((1, 4, 100, 1)))
+    assert not stuck.mixed[0] and stuck.ess_tail == 0
 
 
 @pytest.mark.slow

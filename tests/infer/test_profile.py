@@ -21,6 +21,13 @@ def test_a_regression_has_closed_forms():
     assert list(80 * (ratio - np.log(ratio) - 1)) == approx([DROP] * 2, abs=1e-3)
 
 
+def test_a_lone_parameter_has_the_interval_of_its_likelihood():
+    frame = table().assign(y=lambda f: 1 * (f.id % 5 == 0))
+    ends = simstudy.fit(frame, "y ~ 1", family="binomial").profile().iloc[0]
+    heights = stats.binom.logpmf(frame.y.sum(), 80, [frame.y.mean(), *stats.logistic.cdf(ends)])
+    assert list(2 * (heights[0] - heights[1:])) == approx([DROP] * 2, abs=1e-3)
+
+
 @pytest.mark.parametrize("spread", [0, 1])
 def test_a_random_intercept_against_the_balanced_likelihood(spread):
     frame = table().assign(y=lambda f: f.y + spread * (f.id % 3))

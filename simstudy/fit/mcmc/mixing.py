@@ -29,14 +29,13 @@ class Mixing(NamedTuple):
 
 def mixing_of(draws: Floats) -> Mixing:
     """Of draws (sets, chains, draws, parameters). Each chain is split in two."""
-    count, chains, length, size = draws.shape
-    half = length // 2
-    series = np.empty((count, size, chains, 2, half))
-    by_parameter = draws.transpose(0, 3, 1, 2)
-    series[..., 0, :], series[..., 1, :] = by_parameter[..., :half], by_parameter[..., -half:]
-    flat, found = series.reshape(count * size, -1), np.empty((3, count * size))
-    scratch = np.empty((2 * chains, half))
-    _diagnose(flat, np.argsort(flat), _scores(flat.shape[1]), scratch, scratch.reshape(-1), found)
+    count, _, length, size = draws.shape
+    by_parameter, half = draws.transpose(0, 3, 1, 2), length // 2
+    halves = np.concatenate([by_parameter[..., :half], by_parameter[..., -half:]], axis=2)
+    series = np.ascontiguousarray(halves.reshape(count * size, -1))
+    found, orders = np.empty((3, len(series))), np.argsort(series)
+    scratch = np.empty(halves.shape[2:]), np.empty_like(orders[0])
+    _diagnose(series, orders, _scores(series.shape[1]), *scratch, found)
     return Mixing(*found.reshape(3, count, size))
 
 
@@ -48,24 +47,23 @@ def _scores(count: int) -> Floats:
 
 @lean_kernel
 def _diagnose(
-    series: Floats, orders: Ints, scores: Floats, halves: Floats, flat: Floats, found: Floats
+    series: Floats, orders: Ints, scores: Floats, chains: Floats, folded: Ints, found: Floats
 ) -> None:
-    """`halves` and `flat` are one scratch array in two shapes."""
-    count = series.shape[1]
+    """Overwrites `series`. `chains` and `folded` are scratch."""
+    count, flat = series.shape[1], chains.reshape(-1)
     for index in range(len(series)):
         values, order = series[index], orders[index]
-        _score_ranks(values, order, scores, flat)
-        r_hat, found[1, index] = _compare_chains(halves, True)
-        _score_distances(values, order, scores, flat)
-        found[0, index] = max(r_hat, _compare_chains(halves, False)[0])
         found[2, index] = math.inf
         for share in (0.05, 0.95):
             quantile = values[order[int(share * (count - 1))]]
             for draw in range(count):
                 flat[draw] = values[draw] <= quantile
-            size = _compare_chains(halves, True)[1]
-            if not size >= found[2, index]:
-                found[2, index] = size if math.isfinite(size) else 0.0
+            found[2, index] = min(found[2, index], _compare_chains(chains, True)[1])
+        _score_ranks(values, order, scores, flat)
+        r_hat, found[1, index] = _compare_chains(chains, True)
+        _fold(values, order, folded)
+        _score_ranks(values, folded, scores, flat)
+        found[0, index] = max(r_hat, _compare_chains(chains, False)[0])
 
 
 @routine
@@ -79,22 +77,16 @@ def _score_ranks(values: Floats, order: Ints, scores: Floats, out: Floats) -> No
 
 
 @routine
-def _score_distances(values: Floats, order: Ints, scores: Floats, out: Floats) -> None:
-    """Rank the distances from the median, by walking inward from both ends."""
+def _fold(values: Floats, order: Ints, folded: Ints) -> None:
+    """Turn values into distances from the median, and order those from both ends inward."""
     low, high = 0, len(order) - 1
     median = (values[order[high // 2]] + values[order[high // 2 + 1]]) / 2
-    while low <= high:
-        below, above = median - values[order[low]], values[order[high]] - median
-        farthest, first, last = max(below, above), low, high
-        while low <= high and not median - values[order[low]] < farthest:
-            low += 1
-        while low <= high and not values[order[high]] - median < farthest:
-            high -= 1
-        score = scores[last - first + high - low + 1]
-        for tied in range(first, low):
-            out[order[tied]] = score
-        for tied in range(high + 1, last + 1):
-            out[order[tied]] = score
+    for draw in range(len(values)):
+        values[draw] = abs(values[draw] - median)
+    for rank in range(high, -1, -1):
+        is_low = values[order[low]] > values[order[high]]
+        folded[rank] = order[low if is_low else high]
+        low, high = low + is_low, high - (not is_low)
 
 
 @routine
@@ -111,6 +103,8 @@ def _compare_chains(chains: Floats, with_size: bool) -> tuple[float, float]:
         for draw in range(length):
             own[draw] -= mean
     plain = _autocovariance(chains, 0)
+    if not plain > 0:
+        return math.nan, 0.0
     within = plain * length / (length - 1)
     pooled = plain + (squares - summed**2 / count) / (count - 1)
     time, pair = -1.0, math.inf

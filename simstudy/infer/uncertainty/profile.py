@@ -4,6 +4,7 @@ They are those of the full likelihood about its own maximum, also for a REML fit
 """
 
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from simstudy.model.parameters import Kind, Parameter
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.differences import from_values
 from simstudy.numeric.optimizer import maximize
-from simstudy.numeric.student import critical, critical_table
 
 # In standard errors, as is all in the working coordinates.
 DIFFERENCE, PRECISION, FLAT, FARTHEST = 2e-3, 1e-5, 1e-3, 1e9
@@ -30,7 +30,7 @@ def profile_limits(fits: Fits, columns: Sequence[int], alpha: float) -> tuple[Fl
     sets = np.flatnonzero(fits.ending <= Ending.BOUNDARY)
     if len(sets) and columns:
         assert fits.likelihood is not None
-        likelihood, z = fits.likelihood(), critical(alpha, np.inf, critical_table(alpha))
+        likelihood, z = fits.likelihood(), -NormalDist().inv_cdf(alpha / 2)
         estimate, se = fits.estimate[sets], np.sqrt(np.linalg.diagonal(fits.covariance))[sets]
         for place, column in enumerate(columns):
             surface = _Surface(likelihood, sets, fits.parameters, column, estimate, se)
@@ -104,14 +104,12 @@ class _Surface:
             points[:, free] = moved
             return self.likelihood(self.sets[problems[rows]], self.natural(problems[rows], points))
 
-        if not len(free):
-            return start, value(np.arange(len(start)), start[:, free])
         objective = from_values(value, DIFFERENCE)
         found = maximize(objective, start[:, free], tolerance=1e-7, noise=1e-8, max_passes=PASSES)
         point = start.copy()
         point[:, free] = found.point
         # At a singular matrix some angles have no effect, and the optimiser wanders along them.
-        level = np.abs(found.gradient).max(axis=1) < FLAT
+        level = (np.abs(found.gradient) < FLAT).all(axis=1)
         return point, np.where(found.converged | level, found.value, -np.inf)
 
 

@@ -4,8 +4,6 @@ All are one sandwich on whitened rows. Each cluster's residuals are multiplied b
 power of I - H, its own block of the residual maker; for HC each row is a cluster.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from simstudy.fit.result import Fits
@@ -26,26 +24,22 @@ from simstudy.numeric.linalg import inverses, lower_inverses
 
 class Sandwich:
     def __init__(self, spec: ModelSpec, design: Design, fits: Fits) -> None:
-        columns, self.residuals = whitened(spec, design, fits)
+        columns, residuals = whitened(spec, design, fits)
         self.bounds = design.bounds
         # Each cluster's rows, and each data set's clusters.
-        self.clusters, self.sets = np.arange(len(self.residuals) + 1), design.bounds
+        self.clusters, self.sets = np.arange(len(residuals) + 1), design.bounds
         if spec.se.startswith("cr"):
             assert design.cluster is not None
             order, self.clusters = unit_rows(batch_codes(design.cluster, design.bounds))
-            columns, self.residuals = columns[:, order], self.residuals[order]
+            columns, residuals = columns[:, order], residuals[order]
             self.sets = bounds_of(design.cluster.counts)
         self.basis = unit_basis(columns, self.bounds)
         inverse = lower_inverses(block_products(columns, self.basis, self.bounds))
         # How far each row's residual moves each coefficient: (p, rows).
         self.influence = block_transform(inverse.mT, self._adjusted(spec.se), self.bounds)
-
-    @cached_property
-    def covariance(self) -> Floats:
-        scores = block_sums(self.influence * self.residuals, self.clusters).T
-        covariance = block_products(scores, scores, self.sets)
-        covariance[np.diff(self.sets) < 2] = np.nan
-        return covariance
+        scores = block_sums(self.influence * residuals, self.clusters).T
+        self.covariance = block_products(scores, scores, self.sets)
+        self.covariance[np.diff(self.sets) < 2] = np.nan
 
     def _adjusted(self, se: str) -> Floats:
         if se in ("hc0", "cr0"):
@@ -60,7 +54,7 @@ class Sandwich:
         mean_leverage = len(self.basis) / counts.repeat(counts)
         if se == "hc1":
             return self.basis / np.sqrt(1 - mean_leverage)
-        leverage = sum(self.basis**2, np.zeros(len(self.residuals)))
+        leverage = sum(self.basis**2, np.zeros(self.bounds[-1]))
         power = np.minimum(leverage / mean_leverage, 4) if se == "hc4" else int(se[-1]) - 1
         return self.basis / np.where(leverage < 1 - EXACT, 1 - leverage, np.nan) ** (power / 2)
 
