@@ -177,6 +177,15 @@ def test_a_lag_needs_the_order_of_two_occasions_and_all_of_their_levels():
         design_of(formula, frame, levels={"time": ["pre", "after"]})
 
 
+def test_a_lag_of_labels_and_stated_levels_equal_pandas():
+    frame = table()
+    design = design_of('y ~ factor(lag(a, per=id, first="q"), levels=["r", "q", "p"])', frame)
+    before = frame.groupby("id").a.shift(fill_value="q")
+    np.testing.assert_array_equal(design.location.values[1:], [before == "q", before == "p"])
+    with pytest.raises(InputError, match="unknown level of a 'p'"):
+        design_of('y ~ factor(a, levels=["r", "q"])', frame)
+
+
 def test_columns_at_new_values():
     frame = table()
     spec = parse_model(

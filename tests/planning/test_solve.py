@@ -1,5 +1,7 @@
 import math
 
+import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -87,6 +89,28 @@ def test_the_null_of_a_comparison(solve):
     found = solve(changed(CLUSTERED, tests=tests), vary="clusters", term="varies", precision=0.01)
     assert found.status[0] == "solved"
     assert 0.01 < found.type_i_error[0] < 0.07
+
+
+def test_the_null_of_a_joint_test_has_all_its_effects_at_0(solve):
+    truth = {"Intercept": 1, "arm[b]": "d", "arm[c]": "2 * d", "var(residual)": 1}
+    data = T_TEST["data"] | {"variables": {"arm": 'allocate("a", "b", "c")'}, "truth": truth}
+    joint = changed(T_TEST, data=data, tests={"any": {"effect": "arm"}})
+    [answer] = solve(joint, vary="n", term="any", precision=0.008).to_dict("records")
+    # The noncentrality is n / 6, and 9.63 gives a chi-square on 2 df a power of 0.8.
+    assert answer["n"] == pytest.approx(6 * 9.63 + 3, rel=0.07)
+    assert answer["type_i_error"] == pytest.approx(0.05, abs=0.02)
+
+
+def test_a_factor_gives_the_null_of_an_own_generator(solve):
+    @simstudy.generator
+    def two_arms(rng, n, d):
+        arm = np.arange(n) % 2
+        return pd.DataFrame({"arm": arm, "y": d * arm + rng.normal(size=n)})
+
+    own = changed(T_TEST, data={"generator": "two_arms", "truth": {"arm": "d"}}, replications=500)
+    [answer] = solve(own, vary="n", factors={"d": 1}, precision=0.02).to_dict("records")
+    assert t_power(answer["n"], 1) == pytest.approx(0.8, abs=0.07)
+    assert answer["type_i_error"] == pytest.approx(0.05, abs=0.035)
 
 
 def test_no_effect_is_no_effect_on_another_scale(solve):

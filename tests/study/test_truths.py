@@ -222,6 +222,27 @@ def test_truths(case):
         assert truths[term].null == (None if value is None else value == 0)
 
 
+@pytest.mark.parametrize(
+    ("data", "holds"),
+    [
+        (MIXED, True),
+        (EXCHANGEABLE, True),
+        (SERIAL, False),
+        (SLOPES, None),
+        (BINARY, None),
+        (MIXED | {"weights": "exposure"}, None),
+        (having(MIXED, "log(y) ~ x + (1 | id)"), None),
+    ],
+)
+def test_whether_sphericity_holds(data, holds):
+    data = {"units": {"id": 24, "occasion": 4}, "variables": VARIABLES, **data}
+    keys = {
+        "models": {"m": "y ~ factor(time) + (1 | id)"},
+        "tests": {"w": {"diagnostic": "mauchly"}},
+    }
+    assert load_study({"data": data, **keys}).cells[0].truths["w"]["w"].null is holds
+
+
 def test_a_cell_has_the_truths_that_it_has_alone():
     grid = load_study("scale_power")
     for cell in grid.cells[::31]:

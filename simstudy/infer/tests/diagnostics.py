@@ -68,10 +68,8 @@ class Diagnostic(TestSpec):
 
     def truth(self, known: Known) -> Truth:
         """The null holds where the model leaves out nothing that would break the assumption."""
-        data, spec = known.data, self.specs[0]
-        if data is None or data.model.family != "gaussian":
-            return None, None
-        if data.model.formula.outcome != spec.formula.outcome:
+        spec = self.specs[0]
+        if (data := known.gaussian_data(spec)) is None:
             return None, None
         held = [*(p.name for p in known.designs[0].parameters), "scale.Intercept", "var(residual)"]
         omitted = [p for p in data.parameters if data.truth[p.name] and not find_name(p.name, held)]

@@ -13,6 +13,7 @@ from simstudy.infer.fitted import Fitted
 from simstudy.infer.outcome import FAILED, MEASURES, Outcome, outcome_of
 from simstudy.infer.requirements import require_same_outcome
 from simstudy.model.design import Design
+from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Floats
 
 Keys = Mapping[str, Any]
@@ -29,6 +30,12 @@ class Known(NamedTuple):
     truths: Mapping[str, float | None]
     # None for a user's own generator.
     data: DataSpec | None
+
+    def gaussian_data(self, spec: ModelSpec) -> DataSpec | None:
+        """The generating model, if it is a gaussian one of this model's outcome."""
+        drawn = self.data and self.data.model
+        is_alike = drawn and drawn.formula.outcome == spec.formula.outcome
+        return self.data if drawn and is_alike and drawn.family == "gaussian" else None
 
 
 class TestSpec:

@@ -60,16 +60,17 @@ class Mauchly(_Anova):
 
     def truth(self, known: Known) -> Truth:
         """Sphericity fails under most residual structures, and is in doubt under random slopes."""
-        if known.data is None or known.data.model.scale:
+        data = known.gaussian_data(self.specs[0])
+        if data is None or data.model.scale or data.model.weights:
             return None, None
-        drawn, truth = known.data.model, known.data.truth
+        drawn, truth = data.model, data.truth
         if drawn.residual and drawn.residual.structure not in ("cs", "hf"):
             variances = {value for name, value in truth.items() if name.startswith("var(residual")}
             others = {v for name, v in truth.items() if name.startswith(("rho(res", "cor(res"))}
             decays = "ar" in drawn.residual.structure and any(others)
             if len(variances) > 1 or len(others) > 1 or decays:
                 return None, False
-        random = (p for p in known.data.parameters if p.name.startswith("var(") and "|" in p.name)
+        random = (p for p in data.parameters if p.name.startswith("var(") and "|" in p.name)
         has_slopes = any(truth[p.name] for p in random if p.effects != ("Intercept",))
         return None, None if has_slopes else True
 
