@@ -13,11 +13,11 @@ import numpy as np
 
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.jit import lean_kernel, routine
+from simstudy.numeric.lanes import WIDTH, aligned_zeros
 from simstudy.numeric.linalg import dot
 from simstudy.numeric.trust_region import best_step
 
-LARGEST_RADIUS, STALLED_RADIUS = 1e4, 1e-9
-ROUNDING = 1e-13
+STALLED_RADIUS, ROUNDING = 1e-9, 1e-13
 
 
 class Derivatives(NamedTuple):
@@ -61,6 +61,12 @@ class Optimum(NamedTuple):
         for kept, new in zip(self, found, strict=True):
             kept[rows] = new[chosen]
 
+    def stepped(self) -> "Optimum":
+        """With the points and values that the last step promises, where it converged."""
+        step = np.where(self.converged[:, None], self.step, 0)
+        gain = (step * self.gradient).sum(axis=1) / 2
+        return self._replace(point=self.point + step, value=self.value + gain)
+
 
 class _Search(NamedTuple):
     trial: Floats
@@ -69,6 +75,7 @@ class _Search(NamedTuple):
     work: Floats
     tolerance: float
     noise: float
+    largest_radius: float
 
 
 def maximize(
@@ -79,6 +86,7 @@ def maximize(
     tolerance: float = 1e-11,
     noise: float = 0.0,
     first_radius: Floats | float = 1.0,
+    largest_radius: float = 1e4,
     max_passes: int = 200,
 ) -> Optimum:
     """Climb from each row of `start` until a step promises less than `tolerance`.
@@ -87,17 +95,15 @@ def maximize(
     from its derivatives, as under quadrature.
     """
     count, size = start.shape
-    sets = np.arange(count) if sets is None else sets
-    trial = np.array(start, dtype=np.float64, order="C")
-    best = Optimum.blank(trial)
-    radius, work = np.full(count, first_radius, np.float64), np.empty((size + 1, size))
-    search = _Search(trial, radius, np.zeros(count), work, float(tolerance), float(noise))
-    active = np.arange(count)
+    trial, active = np.array(start, dtype=np.float64, order="C"), np.arange(count)
+    best, sets = Optimum.blank(trial), active.copy() if sets is None else sets
+    radius, work = np.full(count, first_radius, np.float64), aligned_zeros(size + 1, size, WIDTH)
+    limits = map(float, (tolerance, noise, largest_radius))
+    search = _Search(trial, radius, np.zeros(count), work, *limits)
     for _ in range(max_passes):
         if not len(active):
             break
-        found = objective(sets[active], trial[active])
-        found = Derivatives(*map(np.ascontiguousarray, found))
+        found = Derivatives(*map(np.ascontiguousarray, objective(sets[active], trial[active])))
         active = active[: _advance(best, search, found, active)]
     return best
 
@@ -106,34 +112,32 @@ def maximize(
 def _advance(best: Optimum, search: _Search, found: Derivatives, active: Ints) -> int:
     """Judge each trial and propose the next. Open problems move to the front of `active`."""
     remaining, size = 0, best.point.shape[1]
-    for row in range(len(active)):
-        problem = active[row]
+    for row, problem in enumerate(active):
+        point, trial, step = best.point[problem], search.trial[problem], best.step[problem]
+        gradient, hessian = best.gradient[problem], best.hessian[problem]
         accepted = _judge(best, search, found, row, problem)
         best.passes[problem] += 1
         if accepted:
-            _accept(best, search, found, row, problem)
-        if math.isnan(best.value[problem]) or search.radius[problem] < STALLED_RADIUS:
+            best.value[problem], best.converged[problem] = found.value[row], size == 0
+            for a in range(size):
+                point[a], gradient[a] = trial[a], found.gradient[row, a]
+                for b in range(a + 1):
+                    hessian[a, b] = hessian[b, a] = found.hessian[row, a, b]
+        radius = search.radius[problem]
+        if math.isnan(best.value[problem]) or radius < STALLED_RADIUS or size == 0:
             continue
-        step, radius = best.step[problem], search.radius[problem]
-        gain = 0.0
-        if size:
-            gain = best_step(
-                best.gradient[problem], best.hessian[problem], radius, step, search.work
-            )
+        gain = search.promised[problem] = best_step(gradient, hessian, radius, step, search.work)
+        reach = dot(step, step, size) / radius**2
         # A small gain counts only if it is not small merely because the radius is.
-        free = size == 0 or radius >= 0.01 or dot(step, step, size) < 0.25 * radius**2
-        if gain < search.tolerance and free:
-            best.converged[problem] = accepted
-            for index in range(size):
-                if not accepted or radius**2 < 2 * dot(step, step, size):
-                    step[index] = 0.0
-            if accepted:
-                continue
-        search.promised[problem] = gain
-        for index in range(size):
-            search.trial[problem, index] = best.point[problem, index] + step[index]
-        active[remaining] = problem
-        remaining += 1
+        ended = gain < search.tolerance and (radius >= 0.01 or reach < 0.25)
+        best.converged[problem] = ended and accepted
+        for a in range(size):
+            if ended and (reach > 0.5 or not accepted):
+                step[a] = 0.0
+            trial[a] = point[a] + step[a]
+        if not best.converged[problem]:
+            active[remaining] = problem
+            remaining += 1
     return remaining
 
 
@@ -145,7 +149,7 @@ def _judge(best: Optimum, search: _Search, found: Derivatives, row: int, problem
         check += found.gradient[row, index]
         for other in range(index + 1):
             check += found.hessian[row, index, other]
-    if best.passes[problem] == 0 or size == 0:
+    if best.passes[problem] == 0:
         return math.isfinite(check)
     gain = found.value[row] - best.value[problem] if math.isfinite(check) else -math.inf
     gain += ROUNDING * (1 + abs(best.value[problem]))
@@ -154,16 +158,7 @@ def _judge(best: Optimum, search: _Search, found: Derivatives, row: int, problem
     if length and gain < 0.25 * search.promised[problem]:
         search.radius[problem] = (0.6 if accepted and search.noise else 0.3) * length
     elif gain > 0.7 * search.promised[problem]:
-        search.radius[problem] = min(max(search.radius[problem], 2.5 * length), LARGEST_RADIUS)
+        search.radius[problem] = max(
+            search.radius[problem], min(2.5 * length, search.largest_radius)
+        )
     return accepted
-
-
-@routine
-def _accept(best: Optimum, search: _Search, found: Derivatives, row: int, problem: int) -> None:
-    size, hessian = best.point.shape[1], best.hessian[problem]
-    best.value[problem] = found.value[row]
-    for index in range(size):
-        best.point[problem, index] = search.trial[problem, index]
-        best.gradient[problem, index] = found.gradient[row, index]
-        for other in range(index + 1):
-            hessian[index, other] = hessian[other, index] = found.hessian[row, index, other]

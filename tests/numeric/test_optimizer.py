@@ -48,3 +48,29 @@ def test_an_unbounded_or_impossible_problem_ends_unconverged():
     optimum = maximize(from_values(lambda sets, x: slope[sets] * x[:, 0], 1.0), np.zeros((2, 1)))
     assert not optimum.converged.any()
     assert optimum.passes.tolist() == [200, 1]
+
+
+def test_a_step_gains_most_of_what_its_radius_allows():
+    """Against points all round the circle, for quadratics with saddles, bowls and no slope."""
+    rng = np.random.default_rng(0)
+    roots, scales = rng.normal(size=(200, 2, 2)), 10.0 ** rng.integers(-2, 6, (200, 1))
+    hessians = (roots + roots.mT) * scales[..., None]
+    gradients = rng.normal(size=(200, 2)) * scales * rng.choice([0, 1e-3, 1, 100], (200, 1))
+
+    def quadratic(sets, points):
+        bent = (hessians[sets] @ points[..., None])[..., 0]
+        value = ((gradients[sets] + bent / 2) * points).sum(axis=-1)
+        return Derivatives(value, gradients[sets] + bent, hessians[sets])
+
+    angles = np.linspace(0, 2 * np.pi, 500)[:, None]
+    circle = np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+    highest = quadratic(np.arange(200), circle).value.max(axis=0)
+    found = maximize(quadratic, np.zeros((200, 2)), max_passes=2)
+    assert (np.linalg.norm(found.point, axis=1) <= 1.1).all()
+    assert (found.value >= np.maximum(0.5 * highest, 0)).all()
+
+
+def test_no_step_is_longer_than_the_largest_radius():
+    rising = from_values(lambda _, x: x[:, 0], 1.0)
+    found = maximize(rising, np.zeros((1, 1)), largest_radius=1, max_passes=11)
+    assert 7.5 <= found.point[0, 0] <= 11
