@@ -5,7 +5,8 @@ import pytest
 
 from simstudy.fit.location_scale.estimate import prepare
 from simstudy.fit.location_scale.kernels import evaluate
-from simstudy.fit.location_scale.start import with_effects
+from simstudy.fit.location_scale.likelihood import NODES
+from simstudy.fit.location_scale.start import start_of
 from simstudy.fit.result import Ending
 from simstudy.numeric.differences import from_values
 from tests.support.location_scale import brute_force, design_of, draw_frame, fit_frames, named
@@ -49,10 +50,10 @@ def test_the_maximum_and_its_curvature_match_brute_force(keys):
 
 @pytest.mark.parametrize("keys", MODELS)
 def test_derivatives_match_differences_away_from_the_maximum(keys):
-    climb, start, guess = prepare(*design_of(draw_frame(1, 13, range(1, 9), slopes=0.3), **keys))
-    point = with_effects(climb.working, start, guess, FIRST)
+    climb = prepare(*design_of(draw_frame(1, 13, range(1, 9), slopes=0.3), **keys))
+    point = start_of(climb.working, climb.guess, FIRST)
     point += np.random.default_rng(0).normal(0, 0.1, point.shape)
-    objective = partial(climb.differentiate, 41)
+    objective, climb.integrator.rules[:] = climb.differentiate, NODES.index(61)
     expected = from_values(lambda *at: objective(*at).value, 1e-3)(FIRST, point)
     found = objective(FIRST, point)
     np.testing.assert_allclose(found.gradient, expected.gradient, atol=2e-3, rtol=1e-4)
@@ -106,6 +107,18 @@ def test_null_random_slopes_converge_and_keep_their_errors():
     assert (fits.covariance.diagonal(axis1=1, axis2=2)[at_limit] > 0.05**2).all()
 
 
+def test_a_flat_direction_stays_out_of_the_errors():
+    """A slope without variance leaves one, but says next to nothing about the scale variance."""
+    frames = [draw_frame(seed, 80, 8, scale_var=0.5) for seed in range(100)]
+    errors = [
+        named(fits, np.sqrt(fits.covariance.diagonal(axis1=1, axis2=2)).T)[
+            "var(scale.Intercept|id)"
+        ]
+        for fits in (fit_frames(frames, formula=SLOPE), fit_frames(frames))
+    ]
+    np.testing.assert_allclose(*errors, rtol=0.2)
+
+
 def test_a_wide_spread_of_variances_gets_more_nodes():
     frame = draw_frame(2, 80, 3, scale_var=4)
     fits = fit_frames(frame)
@@ -119,7 +132,7 @@ def test_very_uneven_small_samples_seldom_end_below_a_nested_model():
     """Their likelihood has many peaks, and one start leaves 4% on too low a one."""
     frames = [draw_frame(seed, 20, 4, scale_var=4, location_var=0.3) for seed in range(300)]
     free, independent = fit_frames(frames), fit_frames(frames, correlated=False)
-    assert (free.loglik < independent.loglik - 0.01).mean() < 0.015
+    assert (free.loglik < independent.loglik - 0.01).sum() <= 1
     assert np.isnan(free.loglik).sum() <= 3
 
 
@@ -131,6 +144,8 @@ def test_a_likelihood_without_a_maximum_is_not_converged():
         frame[names] = rng.normal(size=(len(frame), len(names)))
     fits = fit_frames(frames, formula=f"y ~ {' + '.join(names)} + (1 | id)")
     assert set(fits.ending) == {Ending.CONVERGED, Ending.BOUNDARY, Ending.ITERATION_LIMIT}
+    # Most are given up under the first rule.
+    assert np.median(fits.nodes[fits.ending == Ending.ITERATION_LIMIT]) == NODES[0]
 
 
 def test_a_kernel_is_loaded_once_for_a_model():

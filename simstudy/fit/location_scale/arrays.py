@@ -1,20 +1,15 @@
-"""What the location-scale kernels are given.
-
-Their coefficients stand in one vector: beta, tau, gamma, delta, then the lower triangle of the
-effects' factor (K, 0; A, L), row by row. Derivatives are taken by L L' in place of L.
-"""
+"""What the location-scale kernels are given."""
 
 from functools import cache
 from typing import NamedTuple
 
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import Fixed
+from simstudy.numeric.lanes import LaneArray
 from simstudy.numeric.unrolled import fixed_tuple
 
 # A coefficient moves one of three predictors of a row.
 MEAN, LOG_VARIANCE, LOG_BETWEEN = 0, 1, 2
-# The Hessian is summed in square tiles of this many coefficients, which fit in registers.
-TILE = 3
 
 
 class Shape(NamedTuple):
@@ -34,13 +29,15 @@ class Shape(NamedTuple):
     sums: Fixed
     # The sums, then the entries of the factor that act on no single row: all but K if `by_row`.
     statistics: Fixed
+    # One more than the sums: a coefficient moves these, and the log-likelihood.
+    moves: Fixed
 
 
 @cache
 def shape_of(location: int, scale: int, by_row: bool, between: bool) -> Shape:
     latent, sums = location + scale, triangle(location + 1)
     statistics = sums + triangle(latent) - by_row * triangle(scale)
-    sizes = location, scale, latent, by_row, 2 + between, location + 1, sums, statistics
+    sizes = location, scale, latent, by_row, 2 + between, location + 1, sums, statistics, sums + 1
     return fixed_tuple(Shape, *sizes)
 
 
@@ -74,36 +71,31 @@ class Subjects(NamedTuple):
     columns: Columns
     blocks: Ints
     levels: Ints
-    # How many of its levels each block uses.
-    depths: Ints
+    # (blocks, lanes): each subject's rows, and what no parameter changes in its log-likelihood.
+    sizes: Floats
+    constants: Floats
     # The square of what each data set's outcome was divided by; tau keeps the user's unit.
     unit: Floats
 
 
+class Parameters(NamedTuple):
+    """One for each evaluation. Derivatives are by the coefficients, and then by the factor's lower
+    triangle with L L' in place of L.
+    """
+
+    # These start with beta, tau, gamma and delta.
+    coefficients: Floats
+    # The effects' factor (K, 0; A, L).
+    factors: Floats
+
+
 class Nodes(NamedTuple):
-    """A rule for v, and scratch for a block's posterior on it, whose last axis is lanes."""
+    """A rule for v, and scratch for a block's posterior on it."""
 
     points: Floats
     log_weights: Floats
-    shares: Floats
-    exponents: Floats
-    v: Floats
+    shares: LaneArray
+    exponents: LaneArray
     # The root of the factor that v gives to the precision of every row, unless `by_row`.
-    roots: Floats
-
-
-class Work(NamedTuple):
-    """Scratch for the derivatives. Each tile takes TILE places, even if it has fewer columns."""
-
-    # (tiles, 2): each tile's first column and its predictor. Then each coefficient's place.
-    tiles: Ints
-    places: Ints
-    # (depth, predictors, sums + 1): how a row's predictors move the sums, then the log-likelihood.
-    slopes: Floats
-    # (depth, predictors, predictors): its second derivatives, with the sums held linear.
-    bends: Floats
-    # (places, sums) and (2, places): how the sums move; a node's score, and the nodes' mean one.
-    jacobian: Floats
-    scores: Floats
-    # (places + 1, places): the running Hessian, with the gradient as its last row.
-    totals: Floats
+    roots: LaneArray
+    v: LaneArray

@@ -16,9 +16,8 @@ from simstudy.numeric.unrolled import Memory, Number, unrolled
 
 
 class Block(NamedTuple):
-    # Its first level among the packed rows, and how many it has.
-    first: int
-    depth: int
+    # (columns, depth)
+    rows: LaneArray
     # (depth, width + 1 + scale): each row's u, its precision at v = 0, and its a.
     terms: LaneArray
     # M at v = 0, and sum(a).
@@ -30,12 +29,12 @@ class Block(NamedTuple):
 
 @inline
 def sum_rows(
-    shape: Shape, rows: LaneArray, columns: Columns, coefficients: Floats, unit: float, block: Block
+    shape: Shape, block: Block, columns: Columns, coefficients: Floats, unit: float
 ) -> Lanes:
     """Fill the block's terms, sums and loadings, and return sum(log variance) at v = 0."""
     log_variances = last = precision = splat(0.0)
-    for row in range(block.depth):
-        own, term = rows[:, block.first + row], block.terms[row]
+    for row in range(len(block.terms)):
+        own, term = block.rows[:, row], block.terms[row]
         log_variance = _combine(own, coefficients, columns.tau, columns.gamma)
         log_variances += own[columns.stands_for] * log_variance
         for effect in range(shape.location):
@@ -98,5 +97,5 @@ def fill_sums(shape: Shape, block: Block, v: LaneArray, sums: LaneArray) -> None
     """Fill M: at v where nodes sum the rows afresh, else at 0."""
     for index in range(shape.sums):
         sums[index] = splat(0.0) if shape.by_row else block.sums[index]
-    for row in range(block.depth if shape.by_row else 0):
+    for row in range(len(block.terms) if shape.by_row else 0):
         _add_row(shape, block.terms[row], row_precision(shape, block, row, v), sums)

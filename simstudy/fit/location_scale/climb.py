@@ -1,164 +1,153 @@
 """Maximise the likelihood, with as many nodes and starts as each data set needs."""
 
-from dataclasses import dataclass
-from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.fit.location_scale.likelihood import AGREEMENT, NODES, SETTLED, Integrator
-from simstudy.fit.location_scale.start import Guess, other_guesses, with_effects
+from simstudy.fit.location_scale.start import Guess, other_guesses, start_of
 from simstudy.fit.location_scale.working import Working
 from simstudy.fit.result import Ending
 from simstudy.numeric.arrays import Bools, Floats, Ints
-from simstudy.numeric.blocks import block_sums
 from simstudy.numeric.differences import from_values
-from simstudy.numeric.lanes import WIDTH
-from simstudy.numeric.optimizer import Derivatives, Objective, maximize
+from simstudy.numeric.optimizer import Derivatives, Optimum, maximize
 
 # The last Newton step, under 0.005 standard errors, is taken without another pass.
 TOLERANCE = 1e-5
 
 
 class Stage(NamedTuple):
-    # Nodes a dimension.
-    nodes: int
+    # A place in `Integrator.counts`.
+    rule: int
     passes: int = 60
     tolerance: float = TOLERANCE
+    noise: float = AGREEMENT
+    # The longest step, and the passes after which a runaway is given up.
+    radius: float = 1e4
+    patience: int = 7
+    # Whether location and scale effects stay uncorrelated, and whether differences are taken.
+    untied: bool = False
+    by_values: bool = False
 
 
-APPROACH, RIVALS = Stage(NODES[0], 10, 1e-2), Stage(NODES[2], 20, 1e-3)
+APPROACH, RIVALS = Stage(0, 30, 0.02, 0.02, 0.35), Stage(1, 16, 0.03, 0.01, 0.5, 0)
 # Where a coarse rule fails, its own error is the usual cause, so it soon gives way.
-FINISHES = tuple(map(Stage, NODES[1:], (6, 10, 30, 60, 60)))
+FINISHES = Stage(1, 6), Stage(2, 10), Stage(3, 30), Stage(4, 20), Stage(5, 8)
 # There may be several maxima with few subjects, or with few rows for each unit of a scale variance
 # above 1: the second number holds where the effects' covariance is all but singular.
 FEW_SUBJECTS, FEW_ROWS, FEW_ROWS_IF_SINGULAR = 20, 40, 150
-# A log variance this far below the usual one is on its way to minus infinity.
-COLLAPSED = -6.0
+# At a maximum, the subjects' mean of v^2 is 1. A climb is running away once those that have all
+# but lost their variance supply this much of it: they only pull harder as the scale variance grows.
+RUNAWAY = 0.7
 
 
-class Peaks(NamedTuple):
-    """Where a climb ended, for some data sets. The log-likelihood lacks its constant."""
-
-    points: Floats
-    loglik: Floats
-    hessian: Floats
-    ending: Ints
-    nodes: Ints
-
-    def take(self, rows: Ints | Bools) -> "Peaks":
-        return Peaks._make(values[rows] for values in self)
-
-    def put(self, rows: Ints, found: "Peaks") -> None:
-        for kept, new in zip(self, found, strict=True):
-            kept[rows] = new
-
-
-@dataclass(frozen=True)
-class Climb:
+class Climb(NamedTuple):
     integrator: Integrator
     working: Working
+    guess: Guess
 
-    def differentiate(self, nodes: int, sets: Ints, points: Floats) -> Derivatives:
-        coefficients = self.working.coefficients(sets, points)
-        found = self.integrator.derivatives(sets, coefficients, nodes)
+    def differentiate(self, sets: Ints, points: Floats) -> Derivatives:
+        found = self.integrator.derivatives(sets, self.working.parameters(sets, points))
         return self.working.chain(sets, points, *found)
 
-    def value(self, nodes: int, sets: Ints, points: Floats) -> Floats:
-        coefficients = self.working.coefficients(sets, points)
-        return self.integrator.run(sets, coefficients, nodes, tolerance=SETTLED)
+    def value(self, sets: Ints, points: Floats) -> Floats:
+        return self.integrator.run(sets, self.working.parameters(sets, points), tolerance=SETTLED)
 
-    def to_the_top(self, sets: Ints, start: Floats, guess: Guess) -> Peaks:
-        """`start` and `guess` have a row for every data set of the batch."""
-        own = with_effects(self.working, start, guess, sets)
-        if not self.working.pattern.scale:
-            return self._maximize(sets, own, Stage(1))
-        best = self._finish(sets, self._maximize(sets, own, APPROACH))
-        rows = np.flatnonzero(self._may_have_rivals(sets, best))
-        for other in other_guesses(guess) if len(rows) else ():
-            own = with_effects(self.working, start, other, sets[rows])
-            rival = self._maximize(sets[rows], own, RIVALS)
-            higher = _is_higher(rival, best.take(rows))
-            if higher.any():
-                rival = self._finish(sets[rows[higher]], rival.take(higher))
-                wins = _is_higher(rival, best.take(rows[higher]))
-                wins &= rival.ending == Ending.CONVERGED
-                best.put(rows[higher][wins], rival.take(wins))
+    def to_the_top(self, sets: Ints) -> tuple[Optimum, Ints]:
+        """Also each fit's ending. The integrator is left with each fit's last rule."""
+        best = self._from(self.guess, sets, APPROACH)
+        ending = self._finish(sets, best)
+        rules = self.integrator.rules[sets]
+        rows = np.flatnonzero(self._may_have_rivals(sets, best.point, ending == Ending.CONVERGED))
+        if self.working.pattern.scale and len(rows):
+            rival = self._rival(sets[rows])
+            bar = np.where(ending[rows] == Ending.CONVERGED, best.value[rows] + AGREEMENT, -np.inf)
+            rival.value[rival.value < bar] = np.nan
+            wins = (self._finish(sets[rows], rival) == Ending.CONVERGED) & (rival.value > bar)
+            best.put(rows[wins], rival, wins)
+            ending[rows[wins]] = Ending.CONVERGED
+            rules[rows[wins]] = self.integrator.rules[sets[rows[wins]]]
+        self.integrator.rules[sets] = rules
+        return best, ending
+
+    def _finish(self, sets: Ints, best: Optimum) -> Ints:
+        """Climb on in place, under finer and finer rules, and give the endings."""
+        ending = np.where(np.isnan(best.value), Ending.NOT_FINITE, Ending.ITERATION_LIMIT)
+        # Too few nodes make the derivatives disagree with the values that they belong to.
+        as_told = Stage(len(NODES)), Stage(len(NODES), by_values=True)
+        for stage in as_told if self.integrator.nagq else FINISHES:
+            rows = np.flatnonzero((ending != Ending.CONVERGED) & _has_hope(best))
+            if not len(rows):
+                break
+            found = self._maximize(sets[rows], best.point[rows], stage)
+            ending[rows] = np.where(found.converged, Ending.CONVERGED, Ending.ITERATION_LIMIT)
+            if not self.integrator.nagq:
+                agreed = self.integrator.agree(sets[rows], best.value[rows], found.value)
+                ending[rows[found.converged & ~agreed]] = Ending.QUADRATURE
+            best.put(rows, found)
+        return ending
+
+    def _may_have_rivals(self, sets: Ints, points: Floats, converged: Bools) -> Bools:
+        problem, squares = (
+            self.integrator.problem,
+            self.working.parameters(sets, points).factors ** 2,
+        )
+        variance, last = squares[:, 0, 0], squares[:, -1]
+        few = np.where(last[:, -1] < 0.1 * last.sum(axis=1), FEW_ROWS_IF_SINGULAR, FEW_ROWS)
+        uneven = (variance > 1) & (np.diff(problem.design.bounds)[sets] < few * variance)
+        return (problem.group.counts[sets] < FEW_SUBJECTS) | (converged & uneven)
+
+    def _rival(self, sets: Ints) -> Optimum:
+        """The best from other starts. One is the maximum of the model without correlations."""
+        guesses, tied = other_guesses(self.guess), self.working.pattern.ties > 0
+        found = [self._from(guess, sets, RIVALS._replace(untied=tied)) for guess in guesses[:2]]
+        if tied:
+            found = [self._maximize(sets, self._highest(sets, found).point, RIVALS)]
+            found += [self._from(guess, sets, RIVALS) for guess in guesses[2:]]
+        return self._highest(sets, found)
+
+    def _highest(self, sets: Ints, found: list[Optimum]) -> Optimum:
+        """By a finer rule than they climbed under. A runaway is passed over."""
+        self.integrator.rules[sets] = 3
+        best = Optimum.blank(found[0].point)
+        for rival in found:
+            rival.value[:] = self.integrator.run(sets, self.working.parameters(sets, rival.point))
+            rows = np.flatnonzero(_has_hope(rival) & ~(rival.value < best.value))
+            best.put(rows, rival, rows)
         return best
 
-    def _finish(self, sets: Ints, peaks: Peaks) -> Peaks:
-        """Climb on, under finer and finer rules."""
-        if self.integrator.nagq:
-            return self._finish_as_told(sets, peaks.points, Stage(self.integrator.nagq))
-        rows = np.arange(len(sets))
-        for stage in FINISHES:
-            found = self._maximize(sets[rows], peaks.points[rows], stage)
-            converged = found.ending == Ending.CONVERGED
-            agreed = self.integrator.agree(sets[rows], peaks.loglik[rows], found.loglik)
-            found.ending[converged & ~agreed] = Ending.QUADRATURE
-            found.ending[~converged & np.isfinite(peaks.loglik[rows])] = Ending.ITERATION_LIMIT
-            peaks.put(rows, found)
-            done = (converged & agreed) | np.isnan(found.loglik)
-            if stage != FINISHES[0] and not converged.all():
-                done |= ~converged & self._runs_away(sets[rows], found.points)
-            if done.all():
-                break
-            rows = rows[~done]
-        return peaks
+    def _from(self, guess: Guess, sets: Ints, stage: Stage) -> Optimum:
+        return self._maximize(sets, start_of(self.working, guess, sets), stage)
 
-    def _finish_as_told(self, sets: Ints, start: Floats, stage: Stage) -> Peaks:
-        peaks = self._maximize(sets, start, stage)
-        # Too few nodes make the derivatives disagree with the values that they belong to.
-        stuck = np.flatnonzero(peaks.ending != Ending.CONVERGED)
-        objective = from_values(partial(self.value, stage.nodes), 1e-3)
-        peaks.put(stuck, self._maximize(sets[stuck], peaks.points[stuck], stage, objective))
-        return peaks
+    def _maximize(self, sets: Ints, start: Floats, stage: Stage) -> Optimum:
+        """A runaway is shown a flat top, which ends its climb unless it is a step down."""
+        self.integrator.rules[sets], subjects = stage.rule, self.integrator.problem.group.counts
+        passes, level = count(), -np.eye(self.working.size)
+        ties = slice(-self.working.pattern.ties, None)
 
-    def _maximize(
-        self, sets: Ints, start: Floats, stage: Stage, objective: Objective | None = None
-    ) -> Peaks:
-        """A converged climb ends at the point and value that its last step promises."""
-        optimum = maximize(
-            objective or partial(self.differentiate, stage.nodes),
+        def objective(sets: Ints, points: Floats) -> Derivatives:
+            found = self.differentiate(sets, points)
+            if stage.untied:
+                found.gradient[:, ties], found.hessian[:, ties] = 0, level[ties]
+            if next(passes) >= stage.patience:
+                lost = self.integrator.quadrature.collapse[sets] > RUNAWAY * subjects[sets]
+                found.gradient[lost], found.hessian[lost] = 0, level
+            return found
+
+        best = maximize(
+            from_values(self.value, 1e-3) if stage.by_values else objective,
             start,
             sets,
             tolerance=stage.tolerance,
-            noise=AGREEMENT if self.working.pattern.scale else 0.0,
-            first_radius=np.minimum(3 / np.sqrt(self.integrator.problem.group.counts[sets]), 0.5),
+            noise=stage.noise,
+            first_radius=np.minimum(3 / np.sqrt(subjects[sets]), 0.35),
+            largest_radius=stage.radius,
             max_passes=stage.passes,
         )
-        step = optimum.step * optimum.converged[:, None]
-        failure = np.where(np.isnan(optimum.value), Ending.NOT_FINITE, Ending.ITERATION_LIMIT)
-        return Peaks(
-            optimum.point + step,
-            optimum.value + (step * optimum.gradient).sum(axis=1) / 2,
-            optimum.hessian,
-            np.where(optimum.converged, Ending.CONVERGED, failure),
-            np.full(len(sets), stage.nodes),
-        )
-
-    def _may_have_rivals(self, sets: Ints, peaks: Peaks) -> Bools:
-        problem = self.integrator.problem
-        factor = self.working.coefficients(sets, peaks.points)[:, self.working.leading :]
-        variance, last = factor[:, 0] ** 2, factor[:, -problem.shape.latent :] ** 2
-        few = np.where(last[:, -1] < 0.1 * last.sum(axis=1), FEW_ROWS_IF_SINGULAR, FEW_ROWS)
-        uneven = (variance > 1) & (np.diff(problem.design.bounds)[sets] < few * variance)
-        converged = peaks.ending == Ending.CONVERGED
-        return (problem.group.counts[sets] < FEW_SUBJECTS) | (converged & uneven)
-
-    def _runs_away(self, sets: Ints, points: Floats) -> Bools:
-        """Whether a subject whose rows beta can fit exactly has all but lost its variance.
-
-        The likelihood has no upper bound in that direction.
-        """
-        problem = self.integrator.problem
-        blocks, sizes = problem.packing.blocks, problem.packing.sizes.reshape(-1, WIDTH)
-        spread = np.zeros(len(problem.design))
-        spread[sets] = self.working.coefficients(sets, points)[:, self.working.leading]
-        effects = np.repeat(spread, np.diff(blocks))[:, None] * self.integrator.frames[:, -1, 0]
-        collapsed = (effects < COLLAPSED) & (sizes <= problem.subjects.columns.tau)
-        return block_sums(collapsed.sum(axis=1), blocks)[sets] > 0
+        return best._replace(converged=best.converged & _has_hope(best)).stepped()
 
 
-def _is_higher(rival: Peaks, best: Peaks) -> Bools:
-    return (best.ending != Ending.CONVERGED) | (rival.loglik > best.loglik + AGREEMENT)
+def _has_hope(found: Optimum) -> Bools:
+    """Whether a climb is finite, and has not run away."""
+    return np.isfinite(found.value) & found.gradient.any(axis=1)

@@ -8,100 +8,71 @@ for each column that varies on its own, however many occasions there are.
 import numpy as np
 
 from simstudy.fit.location_scale.arrays import Columns, Subjects
-from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.arrays import Ints
 from simstudy.numeric.jit import inline, lean_kernel
-from simstudy.numeric.lanes import (
-    WIDTH,
-    LaneArray,
-    aligned_zeros,
-    any_lane,
-    as_lanes,
-    splat,
-    sqrt,
-    where,
-)
+from simstudy.numeric.lanes import LaneArray, any_lane, as_lanes, splat, sqrt, where
 from simstudy.numeric.linalg import dot
 
 # A column has nothing of its own within a subject when this share of its squares is left.
 ROUNDING = 1e-26
 
 
-def compress(subjects: Subjects) -> None:
-    """In place, for each block where that is possible and saves at least a quarter of the rows."""
-    columns = subjects.columns
+def compress(subjects: Subjects) -> Subjects:
+    """The blocks move up in the same memory."""
+    columns, levels = subjects.columns, subjects.levels.copy()
     used = np.r_[columns.loadings : columns.scale_loadings, : columns.tau, columns.outcome]
-    factor = aligned_zeros(len(used), len(used), WIDTH)
-    axes = aligned_zeros(len(used), subjects.depths.max(initial=0), WIDTH)
-    _compress_each(subjects, used, axes, factor)
+    if np.diff(levels).max(initial=0) >= len(used):
+        _compress_each(subjects, used, levels)
+    return subjects._replace(levels=levels)
 
 
 @lean_kernel
-def _compress_each(subjects: Subjects, used: Ints, axes: Floats, factor: Floats) -> None:
-    for index in range(len(subjects.unit)):
-        # Later blocks are shallower, so once one cannot be compressed the rest are not tried.
-        for block in range(subjects.blocks[index], subjects.blocks[index + 1]):
-            if not _compress_block(subjects, block, used, as_lanes(axes), as_lanes(factor)):
-                break
-
-
-@inline
-def _compress_block(
-    subjects: Subjects, block: int, used: Ints, axes: LaneArray, factor: LaneArray
-) -> bool:
+def _compress_each(subjects: Subjects, used: Ints, levels: Ints) -> None:
     rows, columns = as_lanes(subjects.rows), subjects.columns
-    first, depth = subjects.levels[block], subjects.depths[block]
-    if _scale_varies(rows, columns, first, depth):
-        return False
-    rank = _factorise(rows, used, first, depth, axes, factor)
-    count = splat(0.0)
-    for level in range(first, first + depth):
-        count += rows[columns.stands_for, level]
-    for row in range(rank):
-        for index in range(len(used)):
-            rows[used[index], first + row] = factor[row, index]
-        for column in range(columns.tau, columns.gamma):
-            rows[column, first + row] = rows[column, first]
-        rows[columns.stands_for, first + row] = count if row == 0 else splat(0.0)
-    subjects.depths[block] = rank or depth
-    return rank > 0
+    for block in range(len(levels) - 1):
+        own = rows[:, subjects.levels[block] : subjects.levels[block + 1]]
+        depth = own.shape[1]
+        if depth >= len(used) and not _scale_varies(own, columns):
+            for row in range(1, depth):
+                own[columns.stands_for, 0] += own[columns.stands_for, row]
+                own[columns.stands_for, row] = splat(0.0)
+            depth = _triangulate(own, used)
+            for column in range(columns.tau, columns.gamma):
+                for row in range(depth):
+                    own[column, row] = own[column, 0]
+        for column in range(len(rows)):
+            for row in range(depth):
+                rows[column, levels[block] + row] = own[column, row]
+        levels[block + 1] = levels[block] + depth
 
 
 @inline
-def _scale_varies(rows: LaneArray, columns: Columns, first: int, depth: int) -> bool:
+def _scale_varies(own: LaneArray, columns: Columns) -> bool:
     change = splat(0.0)
     for column in range(columns.tau, columns.gamma):
-        for level in range(first + 1, first + depth):
-            difference = rows[column, level] - rows[column, first]
-            change += rows[columns.stands_for, level] * abs(difference)
+        for row in range(own.shape[1]):
+            change += own[columns.stands_for, row] * abs(own[column, row] - own[column, 0])
     return any_lane(change > 0)
 
 
 @inline
-def _factorise(
-    rows: LaneArray, used: Ints, first: int, depth: int, axes: LaneArray, factor: LaneArray
-) -> int:
-    """Gram-Schmidt within each subject. Returns the rank, or 0 once too little is saved."""
+def _triangulate(own: LaneArray, used: Ints) -> int:
+    """Householder's reflections within each subject. Returns how many rows are not then 0."""
     rank = 0
     for index in range(len(used)):
-        column, rest = rows[used[index]][first:], axes[rank]
-        for row in range(depth):
-            rest[row] = column[row]
-        explained = splat(0.0)
-        for earlier in range(rank):
-            share = factor[earlier, index] = dot(axes[earlier], rest, depth)
-            for row in range(depth):
-                rest[row] -= share * axes[earlier, row]
-            explained += share * share
-        squares = dot(rest, rest, depth)
-        own = squares > ROUNDING * explained
-        if any_lane(own):
-            if 4 * (rank + 1) > 3 * depth:
-                return 0
-            for other in range(index):
-                factor[rank, other] = splat(0.0)
-            factor[rank, index] = where(own, sqrt(squares), 0.0)
-            scaling = where(own, 1.0 / factor[rank, index], 0.0)
-            for row in range(depth):
-                rest[row] *= scaling
-            rank += 1
+        whole, axis, count = own[used[index]], own[used[index], rank:], own.shape[1] - rank
+        squares = dot(axis, axis, count)
+        if rank and not any_lane(squares > ROUNDING * dot(whole, whole, rank)):
+            continue
+        length = where(axis[0] > 0, -sqrt(squares), sqrt(squares))
+        axis[0] -= length
+        gain = where(squares > 1e-300, 1.0 / (length * axis[0]), 0.0)
+        for later in used[index + 1 :]:
+            column = own[later, rank:]
+            share = gain * dot(axis, column, count)
+            for row in range(count):
+                column[row] += share * axis[row]
+        for row in range(count):
+            axis[row] = splat(0.0) if row else length
+        rank += 1
     return rank

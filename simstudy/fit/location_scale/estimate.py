@@ -1,15 +1,13 @@
 """From a design to its fits."""
 
-from functools import partial
-
 import numpy as np
 
 from simstudy.fit.boundary import add_edge_errors
-from simstudy.fit.location_scale.climb import TOLERANCE, Climb, Peaks
-from simstudy.fit.location_scale.likelihood import Integrator, NaturalLikelihood, predict_effects
+from simstudy.fit.location_scale.climb import TOLERANCE, Climb
+from simstudy.fit.location_scale.likelihood import Integrator, NaturalLikelihood
 from simstudy.fit.location_scale.natural import Natural
-from simstudy.fit.location_scale.standardise import Problem, standardise
-from simstudy.fit.location_scale.start import Guess, start_of
+from simstudy.fit.location_scale.standardise import Problem
+from simstudy.fit.location_scale.start import Guess, first_guess
 from simstudy.fit.location_scale.working import Working, pattern_of
 from simstudy.fit.random_effects import EDGE_DISTANCE, nearest_edges, snap
 from simstudy.fit.result import Ending, Fits
@@ -18,73 +16,70 @@ from simstudy.model.spec import ModelSpec
 from simstudy.model.structures.structure import of_kind
 from simstudy.numeric.arrays import Bools, Floats
 from simstudy.numeric.linalg import inverses
+from simstudy.numeric.optimizer import Optimum
 
 # Holds a direction that a boundary makes flat; what users see does not move along it.
 RIDGE = 0.01
+# Holds a parameter on its edge.
+HELD = 1e9
 NO_SPREAD = 1e-10
 
 
-def prepare(design: Design, spec: ModelSpec) -> tuple[Climb, Floats, Guess]:
+def prepare(design: Design, spec: ModelSpec) -> Climb:
     """All that comes before the first pass."""
-    problem = standardise(design)
+    problem = Problem(design)
     pattern = pattern_of(problem.orders, problem.shape.scale, spec.correlated)
-    working = Working(pattern, problem.subjects.columns.scale_factor, np.zeros(len(design)))
-    start, v, guess = start_of(problem, working)
-    return Climb(Integrator(problem, v, spec.nagq), working), start, guess
+    guess = first_guess(problem)
+    weaker = guess.location_sd**2 < (guess.residual_sd * guess.scale_sd) ** 2 / 2
+    swapped = np.where(weaker & (pattern.ties == pattern.scale == 1), 1.0, 0.0)
+    working = Working(pattern, problem.columns.scale_factor, swapped)
+    return Climb(Integrator(problem, spec.nagq), working, guess)
 
 
 def fit(design: Design, spec: ModelSpec) -> Fits:
-    climb, start, guess = prepare(design, spec)
-    integrator, working, problem = climb.integrator, climb.working, climb.integrator.problem
-    points, loglik, hessian, ending, _ = peaks = _unclimbed(integrator, start, guess)
+    integrator, working, guess = climb = prepare(design, spec)
+    problem, every = integrator.problem, np.arange(len(design))
+    best, ending = Optimum.blank(np.zeros((len(design), working.size))), problem.ending
+    ending[(ending == Ending.CONVERGED) & (guess.residual_sd < NO_SPREAD)] = Ending.PERFECT_FIT
     sets = np.flatnonzero(ending == Ending.CONVERGED)
-    peaks.put(sets, climb.to_the_top(sets, start, guess))
+    found, ending[sets] = climb.to_the_top(sets)
+    best.put(sets, found)
 
-    points, on_edge = snap(points, hessian, working.kinds, TOLERANCE)
-    covariance = _covariance(working, points, hessian, on_edge)
+    points, on_edge = snap(best.point, best.hessian, working.kinds, TOLERANCE)
+    covariance = _covariance(working, points, best.hessian, on_edge)
     ending[(ending == Ending.CONVERGED) & np.isnan(covariance[:, 0, 0])] = Ending.NOT_IDENTIFIED
     usable = ending == Ending.CONVERGED
     points[~usable], ending[usable & on_edge] = np.nan, Ending.BOUNDARY
 
     natural = Natural(problem)
-    constants = problem.constants(design.bounds)
-    likelihood = NaturalLikelihood(integrator, natural, constants)
-    with np.errstate(all="ignore"):
-        estimate, covariance = natural.estimates(working, points, covariance, on_edge)
-    coefficients = working.coefficients(np.arange(len(design)), points)
+    estimate = natural.values(working, points, on_edge)
+    likelihood = NaturalLikelihood(integrator, natural)
     fits = Fits(
         design.parameters,
         estimate,
-        covariance,
-        np.where(usable, loglik + constants, np.nan),
+        natural.covariance(working, best.point - best.step, covariance, estimate),
+        np.where(usable, best.value, np.nan),
         ending,
-        nodes=integrator.counts if working.pattern.scale else None,
+        nodes=integrator.counts[integrator.rules] if working.pattern.scale else None,
         likelihood=lambda: likelihood,
         rough_likelihood=likelihood.rough,
-        predict_effects=partial(predict_effects, integrator, natural, coefficients),
+        predict_effects=lambda: likelihood.predict_effects(working.parameters(every, points)),
     )
     if on_edge.any():
         add_edge_errors(fits, _typical(problem, natural, guess))
     return fits
 
 
-def _unclimbed(integrator: Integrator, start: Floats, guess: Guess) -> Peaks:
-    """CONVERGED marks the data sets that can be fitted."""
-    ending = integrator.problem.ending.copy()
-    ending[(ending == Ending.CONVERGED) & (guess.residual_sd < NO_SPREAD)] = Ending.PERFECT_FIT
-    loglik, hessian = np.full(len(start), np.nan), np.full((*start.shape, start.shape[1]), np.nan)
-    return Peaks(start.copy(), loglik, hessian, ending, integrator.counts)
-
-
 def _covariance(working: Working, points: Floats, hessian: Floats, on_edge: Bools) -> Floats:
     """The inverse information. A fit all but on an edge, and flat there, joins `on_edge`."""
-    ridge = np.diag(RIDGE * (np.arange(working.size) >= working.leading))
-    covariance = inverses(on_edge[:, None, None] * ridge - hessian)
     distances = np.abs(points - nearest_edges(points, working.kinds))
-    near = (distances[:, of_kind(working.kinds, "sa")] < EDGE_DISTANCE).any(axis=1)
+    distances[:, ~of_kind(working.kinds, "sa")] = np.inf
+    ridge = RIDGE * np.outer(on_edge, np.arange(working.size) >= working.leading)
+    information = np.where(distances == 0, HELD, ridge)[:, None] * np.eye(working.size) - hessian
+    covariance, near = inverses(information), (distances < EDGE_DISTANCE).any(axis=1)
     flat = near & np.isnan(covariance[:, 0, 0]) & np.isfinite(hessian).all(axis=(1, 2))
     if flat.any():
-        curvature, axes = np.linalg.eigh(-hessian[flat])
+        curvature, axes = np.linalg.eigh(information[flat])
         covariance[flat] = axes / np.maximum(np.abs(curvature), RIDGE)[:, None] @ axes.mT
         on_edge |= flat
     return covariance

@@ -1,34 +1,44 @@
-"""Passes over the data sets of a batch, each under its own row of coefficients."""
+"""Passes over the data sets of a batch, each under its own parameters and quadrature rule."""
 
 from typing import NamedTuple
 
-from simstudy.fit.location_scale.arrays import Nodes, Shape, Subjects, Work
+from simstudy.fit.location_scale.arrays import Nodes, Parameters, Shape, Subjects
 from simstudy.fit.location_scale.block import Block, fill_sums, sum_rows
 from simstudy.fit.location_scale.given_v import add_effects
-from simstudy.fit.location_scale.information import add_derivatives
+from simstudy.fit.location_scale.information import Work, add_derivatives
 from simstudy.fit.location_scale.posterior import copy_frame, integrate
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import inline, lean_kernel
-from simstudy.numeric.lanes import LaneArray, as_lanes, local, splat, total
+from simstudy.numeric.lanes import LaneArray, as_lanes, local, splat, total, where
+
+# A log variance this far below the usual one may be on its way to minus infinity.
+COLLAPSED = -4.0
 
 
-class Request(NamedTuple):
-    sets: Ints
-    coefficients: Floats
+class Quadrature(NamedTuple):
+    """Rules end to end, coarse to fine, and the state that one pass leaves for the next."""
+
+    bounds: Ints
+    points: Floats
+    log_weights: Floats
+    # Each data set's rule.
+    rules: Ints
     # (blocks, scale + 1, scale, lanes): where the search for each subject's nodes starts. A pass
     # for derivatives leaves their new places there.
     frames: Floats
-    # How near to standard v's posterior must be, in the nodes' frame.
-    tolerance: float
-    # Scratch for `Block.terms`.
+    # For each data set, the sum of v^2 over subjects that have all but lost their variance.
+    collapse: Floats
+    # Scratch for `Nodes` and for `Block.terms`.
+    posterior: Floats
+    v: Floats
     terms: Floats
 
 
 class Answer(NamedTuple):
-    """Log-likelihoods lack their constants. An empty array is not filled."""
+    """An empty array is not filled."""
 
     value: Floats
-    # (rows, coefficients + 1, coefficients): the Hessian, then the gradient.
+    # (rows, parameters + 1, parameters): the Hessian, then the gradient.
     derivatives: Floats
     # (rows, blocks, lanes)
     by_subject: Floats
@@ -38,61 +48,73 @@ class Answer(NamedTuple):
 
 @lean_kernel
 def evaluate(
-    shape: Shape, subjects: Subjects, nodes: Nodes, request: Request, work: Work, answer: Answer
+    shape: Shape,
+    subjects: Subjects,
+    quadrature: Quadrature,
+    work: Work,
+    request: tuple[Ints, Parameters, float],
+    answer: Answer,
 ) -> None:
-    rows, columns, frames = as_lanes(subjects.rows), subjects.columns, as_lanes(request.frames)
-    factor = local(0.0, shape.latent, shape.latent)
-    for index in range(len(request.sets)):
-        own, coefficients, value = request.sets[index], request.coefficients[index], splat(0.0)
-        _unpack_factor(shape, coefficients[columns.scale_factor :], factor)
-        tolerance = request.tolerance
+    """The request ends with how near to standard v's posterior must be, in the nodes' frame."""
+    sets, (coefficients, factors), tolerance = request
+    columns, frames = subjects.columns, as_lanes(quadrature.frames)
+    for index in range(len(sets)):
+        own, factor, value, near = sets[index], factors[index], splat(0.0), tolerance
+        nodes = _nodes(quadrature, quadrature.rules[own])
+        quadrature.collapse[own] = 0.0
         if shape.scale and len(answer.derivatives):
             # Near K = 0, the working parameters magnify whatever error the rule leaves.
-            tolerance *= min(0.02 + 4 * abs(factor[0, 0]), 1.0)
+            near *= min(0.02 + 4 * abs(factor[0, 0]), 1.0)
         for number in range(subjects.blocks[own], subjects.blocks[own + 1]):
+            rows = as_lanes(subjects.rows)[:, subjects.levels[number] : subjects.levels[number + 1]]
             sums, loadings = local(splat(0.0), shape.sums), local(splat(0.0), shape.scale)
-            first, depth = subjects.levels[number], subjects.depths[number]
-            block = Block(first, depth, as_lanes(request.terms), sums, loadings, factor)
-            found = -0.5 * sum_rows(shape, rows, columns, coefficients, subjects.unit[own], block)
+            block = Block(rows, as_lanes(quadrature.terms)[: rows.shape[1]], sums, loadings, factor)
+            found = as_lanes(subjects.constants)[number]
+            found -= 0.5 * sum_rows(shape, block, columns, coefficients[index], subjects.unit[own])
             better = local(splat(0.0), 3, shape.scale)
-            found += integrate(shape, block, frames[number], better, nodes, tolerance)
+            found += integrate(shape, block, frames[number], better, nodes, near)
+            found = where(as_lanes(subjects.sizes)[number] > 0, found, 0.0)
             value += found
             if len(answer.derivatives):
-                add_derivatives(shape, block, rows, columns, nodes, work)
+                add_derivatives(shape, block, columns, nodes, work)
                 # After an impossible trial, the old places are the better start.
-                if abs(total(found)) < 1e100:
-                    copy_frame(shape, better, frames[number])
+                copy_frame(shape, better, frames[number], abs(found) < 1e100)
+                if shape.scale:
+                    small = as_lanes(subjects.sizes)[number] <= columns.tau
+                    v = where(small, better[shape.scale, 0], 0.0)
+                    quadrature.collapse[own] += total(where(factor[0, 0] * v < COLLAPSED, v * v, 0))
             if len(answer.by_subject):
                 as_lanes(answer.by_subject)[index, number - subjects.blocks[own]] = found
             if len(answer.effects):
                 _predict(shape, block, nodes, as_lanes(answer.effects)[number])
         answer.value[index] = total(value)
         if len(answer.derivatives):
-            _collect(work, answer.derivatives[index])
+            _collect(as_lanes(work.totals), answer.derivatives[index])
 
 
 @inline
-def _unpack_factor(shape: Shape, entries: Floats, factor: Floats) -> None:
-    for effect in range(shape.latent):
-        for source in range(effect + 1):
-            factor[effect, source] = entries[effect * (effect + 1) // 2 + source]
+def _nodes(quadrature: Quadrature, rule: int) -> Nodes:
+    own = slice(quadrature.bounds[rule], quadrature.bounds[rule + 1])
+    scratch, v = as_lanes(quadrature.posterior), as_lanes(quadrature.v)
+    points, log_weights = quadrature.points[own], quadrature.log_weights[own]
+    return Nodes(points, log_weights, scratch[0], scratch[1], scratch[2], v)
 
 
 @inline
 def _predict(shape: Shape, block: Block, nodes: Nodes, out: LaneArray) -> None:
     sums = local(splat(0.0), shape.sums)
     for index in range(len(nodes.points)):
-        v, root = as_lanes(nodes.v)[index], as_lanes(nodes.roots)[index]
+        v, root, share = nodes.v[index], nodes.roots[index], nodes.shares[index]
         fill_sums(shape, block, v, sums)
-        add_effects(shape, block.factor, sums, v, root, as_lanes(nodes.shares)[index], out)
+        add_effects(shape, block.factor, sums, v, root, share, out)
 
 
 @inline
-def _collect(work: Work, derivatives: Floats) -> None:
+def _collect(totals: LaneArray, derivatives: Floats) -> None:
     """Sum the running totals over the lanes, and clear them."""
-    totals, places = as_lanes(work.totals), work.places
-    for a in range(len(places)):
-        derivatives[-1, a], totals[-1, places[a]] = total(totals[-1, places[a]]), splat(0.0)
+    last = len(totals) - 1
+    for a in range(last):
+        derivatives[last, a], totals[last, a] = total(totals[last, a]), splat(0.0)
         for b in range(a + 1):
-            derivatives[a, b] = derivatives[b, a] = total(totals[places[a], places[b]])
-            totals[places[a], places[b]] = splat(0.0)
+            derivatives[a, b] = derivatives[b, a] = total(totals[a, b])
+            totals[a, b] = splat(0.0)

@@ -1,13 +1,17 @@
 """Between the fitter's parameters and those that users see."""
 
+from functools import partial
+
 import numpy as np
 
+from simstudy.fit.location_scale.arrays import Parameters
 from simstudy.fit.location_scale.standardise import Problem
 from simstudy.fit.location_scale.working import Working
 from simstudy.fit.random_effects import exact_limits
 from simstudy.model.parameters import Kind
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.blocks import block_transform
+from simstudy.numeric.complex_step import slopes
 from simstudy.numeric.linalg import inverses, lower_inverses, semidefinite_factors
 
 # How far below 0 an eigenvalue of a correlation matrix may be from rounding alone.
@@ -18,7 +22,7 @@ class Natural:
     """The coefficients come first, in the same order; each later parameter has two effects."""
 
     def __init__(self, problem: Problem) -> None:
-        self.units, self.leading = problem.units, problem.subjects.columns.scale_factor
+        self.units, self.leading = problem.units, problem.columns.scale_factor
         parameters, place = problem.design.parameters, problem.effects.index
         later = [(place(p.effects[0]), place(p.effects[-1])) for p in parameters[self.leading :]]
         self.first, self.second = np.array(later).T
@@ -30,34 +34,53 @@ class Natural:
         self.lower = lower_inverses(self.units.lift.mT).mT
         self.to_standard = lower_inverses(self.units.effects.mT).mT
 
-    def to_user(self, leading: Floats) -> Floats:
+    def to_user(self, coefficients: Floats) -> Floats:
         """The matrices that give the effects in the user's units, at zero of their predictors."""
-        return self.units.effects * np.exp(self.units.centring @ leading[..., None])
+        return self.units.effects * np.exp(
+            self.units.centring @ coefficients[:, : self.leading, None]
+        )
 
-    def estimates(
-        self, working: Working, points: Floats, covariance: Floats, on_edge: Bools
-    ) -> tuple[Floats, Floats]:
-        """The user's parameters and, by the delta method, their covariance."""
-        units, count, own = self.units, self.leading, points[:, : self.leading]
-        leading, lift = units.origin + (units.lift @ own[..., None])[..., 0], units.lift.copy()
+    @np.errstate(all="ignore")
+    def values(self, working: Working, points: Floats, on_edge: Bools) -> Floats:
+        own, free = np.hsplit(points, [self.leading])
+        leading = self.units.origin + (self.units.lift @ own[..., None])[..., 0]
         leading[:, self.logged] = np.exp(leading[:, self.logged])
-        lift[:, self.logged] *= leading[:, self.logged, None]
-        named = working.named(points, self.to_user(own))[:, self.first, self.second]
-        # A correlation is undefined where a variance is 0.
-        later, undefined = named[..., 0], np.isnan(named[..., 0])
-        named[undefined, 1:] = 0
-        variances = np.where(self.is_variance, later, 0)
-        jacobian = np.zeros(covariance.shape)
-        jacobian[:, :count, :count], jacobian[:, count:, count:] = lift, named[..., 1:]
-        jacobian[:, count:, :count] = 2 * variances[..., None] * units.centring[:, self.first]
-        covariance = jacobian @ covariance @ jacobian.mT
-        sets, columns = np.nonzero(undefined)
-        covariance[sets, count + columns, count + columns] = np.nan
+        later = self._named(working, self.to_user(own), free)
         later = np.where(self.is_variance, later, exact_limits(later, on_edge[:, None]))
-        return np.concatenate([leading, later], axis=1), covariance
+        return np.hstack([leading, later])
 
-    def coefficients(self, sets: Ints, values: Floats) -> Floats:
-        """The kernels' coefficients for the user's; NaN where no covariance matrix has them."""
+    @np.errstate(all="ignore")
+    def covariance(
+        self, working: Working, points: Floats, inverse: Floats, values: Floats
+    ) -> Floats:
+        """By the delta method, at the very points where the information was taken.
+
+        However short a step from there, it would let a flat direction into every error.
+        """
+        count, named = self.leading, partial(self._named, working, self.to_user(points))
+        variances = np.where(self.is_variance, named(points[:, count:]), 0)
+        jacobian = np.zeros(inverse.shape)
+        jacobian[:, :count, :count] = self.units.lift
+        jacobian[:, self.logged] *= values[:, self.logged, None]
+        jacobian[:, count:, :count] = 2 * variances[..., None] * self.units.centring[:, self.first]
+        jacobian[:, count:, count:] = slopes(named, points[:, count:]).transpose(1, 2, 0)
+        # A correlation is undefined where a variance is 0.
+        sets, columns = np.nonzero(np.isnan(values))
+        jacobian[sets, columns] = 0
+        covariance = jacobian @ inverse @ jacobian.mT
+        covariance[sets, columns, columns] = np.nan
+        return covariance
+
+    def _named(self, working: Working, to_user: Floats, free: Floats) -> Floats:
+        """The variances and correlations."""
+        factor = to_user @ working.factors(free)
+        first, second = factor[..., self.first, :], factor[..., self.second, :]
+        spreads = np.sqrt((first**2).sum(axis=-1) * (second**2).sum(axis=-1))
+        return (first * second).sum(axis=-1) / np.where(self.is_variance, 1, spreads)
+
+    @np.errstate(all="ignore")
+    def parameters(self, sets: Ints, values: Floats) -> Parameters:
+        """The kernels' parameters for the user's; NaN where no covariance matrix has them."""
         latent = self.to_standard.shape[1]
         leading, later = values[:, : self.leading].copy(), values[:, self.leading :]
         leading[:, self.logged] = np.log(leading[:, self.logged])
@@ -73,4 +96,4 @@ class Natural:
         factor = semidefinite_factors(scaling @ correlation @ scaling.mT)
         impossible = np.isnan(inverses(correlation + ROUNDING * np.eye(latent))[:, 0, 0])
         factor[impossible] = np.nan
-        return np.ascontiguousarray(np.hstack([leading.T, factor[:, *np.tril_indices(latent)]]))
+        return Parameters(np.ascontiguousarray(leading.T), factor)

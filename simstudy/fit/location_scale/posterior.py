@@ -15,7 +15,6 @@ from simstudy.numeric.lanes import (
     LaneArray,
     Lanes,
     any_lane,
-    as_lanes,
     local,
     maximum,
     minimum,
@@ -38,33 +37,31 @@ def integrate(
     of standard. It is left in `nodes`, and `better` gets the frame for next time.
     """
     frame = local(splat(0.0), 3, shape.scale)
-    copy_frame(shape, start, frame)
+    copy_frame(shape, start, frame, True)
     for _ in range(MAX_SWEEPS):
         value = _sweep(shape, block, frame, nodes)
         unsettled = _improve(shape, frame, better, nodes) > tolerance
         if not any_lane(unsettled):
             break
         # A subject that has settled stays put, so that its neighbours cannot alter its result.
-        for axis in range(shape.scale + 1):
-            for source in range(shape.scale):
-                frame[axis, source] = where(unsettled, better[axis, source], frame[axis, source])
+        copy_frame(shape, better, frame, unsettled)
     return value
 
 
 @inline
-def copy_frame(shape: Shape, source: LaneArray, target: LaneArray) -> None:
+def copy_frame(shape: Shape, source: LaneArray, target: LaneArray, chosen: Lanes) -> None:
     for axis in range(shape.scale + 1):
         for effect in range(shape.scale):
-            target[axis, effect] = source[axis, effect]
+            target[axis, effect] = where(chosen, source[axis, effect], target[axis, effect])
 
 
 @inline
 def _sweep(shape: Shape, block: Block, frame: LaneArray, nodes: Nodes) -> Lanes:
     """Fill the posterior. Short loops let the processor work on several nodes at once."""
-    v, roots, shares = as_lanes(nodes.v), as_lanes(nodes.roots), as_lanes(nodes.shares)
-    exponents, count = as_lanes(nodes.exponents), len(nodes.points)
+    points, log_weights, shares, exponents, roots, v = nodes
+    count = len(points)
     for index in range(count):
-        _place(shape, frame, nodes.points[index], v[index])
+        _place(shape, frame, points[index], v[index])
         if shape.scale and not shape.by_row:
             roots[index] = exp(-0.5 * block.factor[0, 0] * v[index, 0])
     highest, mass = splat(-math.inf), splat(0.0)
@@ -73,7 +70,7 @@ def _sweep(shape: Shape, block: Block, frame: LaneArray, nodes: Nodes) -> Lanes:
         fill_sums(shape, block, v[index], sums)
         write_density(shape, block.factor, sums, v[index], roots[index], density)
         deviance = density[0] + scale_shift(shape, block.factor, block.loadings, v[index])
-        exponents[index], shares[index] = nodes.log_weights[index] - 0.5 * deviance, density[1]
+        exponents[index], shares[index] = log_weights[index] - 0.5 * deviance, density[1]
         highest = maximum(highest, exponents[index])
     for index in range(count):
         shares[index] = sqrt(shares[index]) * exp(exponents[index] - highest)
@@ -97,7 +94,7 @@ def _place(shape: Shape, frame: LaneArray, point: Floats, v: LaneArray) -> None:
 @inline
 def _improve(shape: Shape, frame: LaneArray, better: LaneArray, nodes: Nodes) -> Lanes:
     """Fill `better`, and return how far the posterior is from standard in the present frame."""
-    scale, points, shares = shape.scale, nodes.points, as_lanes(nodes.shares)
+    scale, points, shares = shape.scale, nodes.points, nodes.shares
     mean, spread, mismatch = local(splat(0.0), scale), local(splat(0.0), scale, scale), splat(0.0)
     for index in range(len(points)):
         for a in range(scale):

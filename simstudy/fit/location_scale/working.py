@@ -10,26 +10,19 @@ two change roles. With two scale effects, the ties are angles that turn each z t
 """
 
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.fit.free_entries import free_entries, terms_code
-from simstudy.fit.location_scale.arrays import triangle
+from simstudy.fit.location_scale.arrays import Parameters, triangle
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import Fixed, lean_kernel
 from simstudy.numeric.lanes import local
 from simstudy.numeric.linalg import dot, semidefinite_cholesky
 from simstudy.numeric.optimizer import Derivatives
-from simstudy.numeric.unrolled import (
-    Memory,
-    Number,
-    Numbers,
-    fixed_tuple,
-    mirrored,
-    slopes,
-    unrolled,
-)
+from simstudy.numeric.unrolled import Memory, Number, Numbers, fixed_tuple, slopes, unrolled
 
 # Keeps K from 0, where the direction of what the scale effect shares has no meaning.
 SMALLEST_SCALE_SD = 1e-8
@@ -79,43 +72,37 @@ class Working(NamedTuple):
         ties = ("f" if self.pattern.scale == 1 else "a") * self.pattern.ties
         return "f" * self.leading + entries + ties
 
-    def coefficients(self, sets: Ints, points: Floats) -> Floats:
-        """The kernels' coefficients."""
-        found = np.empty((len(points), self.leading + self.pattern.cells))
-        found[:, : self.leading] = points[:, : self.leading]
-        _expand_each(self.pattern, self.swapped[sets], points, found)
-        return found
+    def parameters(self, sets: Ints, points: Floats) -> Parameters:
+        factors = np.empty((len(points), self.pattern.latent, self.pattern.latent))
+        _expand_each(self.pattern, self.swapped[sets], points, factors)
+        return Parameters(points, factors)
 
     def chain(self, sets: Ints, points: Floats, value: Floats, found: Floats) -> Derivatives:
-        """From derivatives by the coefficients, as `Answer.derivatives` holds them."""
+        """From derivatives by the `Parameters`, as `Answer.derivatives` holds them."""
         result = Derivatives(value, np.empty(points.shape), np.empty((*points.shape, self.size)))
         _chain_each(self.pattern, self.swapped[sets], points, found, result)
         return result
 
-    def named(self, points: Floats, to_user: Floats) -> Floats:
-        """The variances and correlations of `to_user @ effects` as a matrix, and their slopes.
-
-        It is (sets, latent, latent, 1 + free), with the values first on the last axis.
-        """
-        found = np.empty((*to_user.shape, 1 + self.pattern.free))
-        _name_each(self.pattern, self.swapped, points, to_user, found)
-        return found
+    def factors(self, free: Floats) -> Floats:
+        """F for each data set, from free parameters (..., sets, free) that may be complex."""
+        found = _factor(self.pattern, np.moveaxis(free, -1, 0), self.swapped)
+        return np.moveaxis(found, (0, 1), (-2, -1))
 
 
 def _factor(pattern: Pattern, free: Numbers, swapped: Number) -> Numbers:
-    """F, where the effects' covariance is F F'. `swapped` is 0 or 1."""
-    factor, ties = np.zeros((pattern.latent,) * 2, object), free[len(pattern.entries) :]
+    """F, where the effects' covariance is F F'. A batch adds axes at the end."""
+    factor = np.zeros((pattern.latent, pattern.latent, *free.shape[1:]), free.dtype)
+    ties = free[len(pattern.entries) :]
     factor[tuple(np.transpose(pattern.entries))] = free[: len(pattern.entries)]
     if pattern.scale == 1 and pattern.ties == 1:
         factor[0, 1], factor[1, 0] = (1 - swapped) * ties[0], swapped * ties[0]
     elif pattern.scale == 1 and pattern.ties:
         factor[0, 1:] = ties
     elif pattern.ties:
-        planes = [(v, z) for v in range(pattern.scale) for z in range(pattern.scale, len(factor))]
-        location = factor[pattern.scale :]
-        for plane, angle in zip(planes, ties, strict=True):
-            turn = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
-            location[:, plane] = location[:, plane] @ np.array(turn)
+        planes = product(range(pattern.scale), range(pattern.scale, pattern.latent))
+        own = factor[pattern.scale :].swapaxes(0, 1)
+        for (v, z), cos, sin in zip(planes, np.cos(ties), np.sin(ties), strict=True):
+            own[v], own[z] = own[v] * cos + own[z] * sin, own[z] * cos - own[v] * sin
     return factor
 
 
@@ -136,15 +123,11 @@ def _write_cells(pattern: Pattern, free: Memory, swapped: Number, out: Memory) -
 
 
 @lean_kernel
-def _expand_each(pattern: Pattern, swapped: Floats, points: Floats, found: Floats) -> None:
-    cells, scale = local(0.0, pattern.latent, pattern.latent), pattern.scale
+def _expand_each(pattern: Pattern, swapped: Floats, points: Floats, factors: Floats) -> None:
+    scale = pattern.scale
     for index in range(len(points)):
-        _write_cells(pattern, points[index][-pattern.free :], swapped[index], cells)
-        semidefinite_cholesky(cells[scale:, scale:], pattern.latent - scale)
-        entries = found[index][-pattern.cells :]
-        for row in range(pattern.latent):
-            for column in range(row + 1):
-                entries[row * (row + 1) // 2 + column] = cells[row, column]
+        _write_cells(pattern, points[index][-pattern.free :], swapped[index], factors[index])
+        semidefinite_cholesky(factors[index, scale:, scale:], pattern.latent - scale)
 
 
 @unrolled
@@ -188,25 +171,3 @@ def _chain_each(
                 carried[b] = dot(jacobian[a], old[leading + b][leading:], cells)
             for b in range(a + 1):
                 hessian[leading + a, leading + b] = bends[a, b] + dot(jacobian[b], carried, cells)
-
-
-@unrolled
-def _write_named(
-    pattern: Pattern, free: Memory, swapped: Number, to_user: Memory, out: Memory
-) -> None:
-    by = free.read(pattern.free)
-    factor = to_user.read(pattern.latent, pattern.latent) @ _factor(pattern, by, swapped)
-    covariance = mirrored(factor @ factor.T)
-    scaling = 1 / np.sqrt(covariance.diagonal())
-    named = mirrored(scaling[:, None] * covariance * scaling)
-    np.fill_diagonal(named, covariance.diagonal())
-    out.write(np.dstack([named, slopes(named, by)]))
-
-
-@lean_kernel
-def _name_each(
-    pattern: Pattern, swapped: Floats, points: Floats, to_user: Floats, found: Floats
-) -> None:
-    for index in range(len(points)):
-        free = points[index][-pattern.free :]
-        _write_named(pattern, free, swapped[index], to_user[index], found[index])
