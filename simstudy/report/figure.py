@@ -1,6 +1,7 @@
 """A figure is a Vega-Lite specification: the same one goes to pages, files and notebooks."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,8 @@ THEME: Spec = {
     "config": {
         "font": "Helvetica, Arial, sans-serif",
         "aria": False,
-        "view": {"stroke": "#cbd2d9"},
+        "view": {"stroke": "#cbd2d9", "continuousHeight": 240}
+        | {"continuousWidth": 380, "discreteWidth": 380},
         "axis": {**_TEXT, "titleFontWeight": 400, "gridColor": FAINT, "domain": False}
         | {"tickColor": "#cbd2d9", "labelLimit": 260, "titlePadding": 6},
         "header": {**_TEXT, "title": None, "labelFontSize": 12, "labelPadding": 4},
@@ -40,7 +42,6 @@ THEME: Spec = {
     },
 }
 GUIDE = {"type": "rule", "color": MUTED, "strokeDash": [4, 3]}
-SIZE = {"width": 380, "height": 240}
 FREE, EXACT = {"zero": False}, {"zero": False, "nice": False}
 PNG_DPI = 300
 
@@ -77,8 +78,9 @@ class Figure:
 
     @classmethod
     def of(cls, spec: Spec, **more: Any) -> "Figure":
-        """In the theme of all our figures."""
-        return cls(THEME | spec | more)
+        """In the theme of all our figures. It shares no part that a user might edit."""
+        parts = THEME | spec | more
+        return cls({key: part if key == "data" else deepcopy(part) for key, part in parts.items()})
 
     def to_svg(self) -> str:
         import vl_convert

@@ -20,7 +20,8 @@ class Finding(NamedTuple):
     subject: str
     text: str
     cells: Grid | None = None
-    warns: bool = False
+    # Above 0, it is a warning.
+    harm: float = 0
 
 
 def cautions(layout: Layout) -> Iterator[str]:
@@ -63,7 +64,7 @@ def power_findings(layout: Layout, inflated: set[str]) -> Iterator[Finding]:
             text = f" has power {span}, and reaches 80% in {reached} of {len(rows)} cells."
         if flattered := str(term) in inflated:
             text += " Its Type I error is inflated, so this flatters it."
-        yield Finding(str(term), text, cells, warns=flattered)
+        yield Finding(str(term), text, cells, harm=flattered)
 
 
 def _size_needed(layout: Layout, rows: Rows) -> tuple[str, Grid | None]:

@@ -26,9 +26,8 @@ def headline(layout: Layout) -> str:
 
 def _every_row(layout: Layout) -> Grid:
     rows = layout.joined(layout.terms)
-    model, term, *numbers = (
-        [n, *rows.texts(n)] for n in ("model", "term", "truth", "bias", "coverage")
-    )
+    names = ("model", "term", "truth", "bias", "coverage")
+    model, term, *numbers = ([name, *rows.texts(name)] for name in names)
     for heading, applies in (("power", rows["null"] != 1), ("Type I", rows["null"] == 1)):
         numbers.append([heading, *np.where(applies, rows.texts("power"), MISSING)])
     numbers.append(["usable", *map("{}/{}".format, rows["usable"], rows["replications"])])
@@ -55,11 +54,8 @@ def _leading_term(layout: Layout) -> str:
     if not terms or len(across.levels) > MOST_COLUMNS:
         return ""
     rows = layout.joined(terms)
-    names = [
-        n if measure == "power" else MEASURES[measure].title
-        for t in terms
-        for n in t.rejection_names()
-    ]
+    rates = [name for term in terms for name in term.rejection_names()]
+    names = rates if measure == "power" else [MEASURES[measure].title] * len(rows)
     others = (factor.column(rows) for factor in layout.varied if factor is not across)
     labels, *keys = zip(["", *names], ["model", *rows["model"]], *others, strict=True)
     lines = {key: [""] * len(across.levels) for key in sorted(keys, key=lambda key: key[0])}

@@ -107,9 +107,7 @@ class Layout(Summary):
         self.varied = [factor for factor in self.factors if len(factor.levels) > 1]
         self.models = list(dict.fromkeys(self.columns["model"]))
         terms = [
-            ModelTerm(
-                self.columns, np.array(at), model, name, self.criteria.get(name.split("[")[0])
-            )
+            ModelTerm(self.columns, np.array(at), model, name, self.criteria[at[0]])
             for (model, name), at in grouped(self.columns["model"], self.columns["term"]).items()
         ]
         self.terms = sorted(terms, key=lambda term: self.models.index(term.model))

@@ -36,17 +36,15 @@ class Grid(NamedTuple):
         return f"{_markdown(caption)}\n\n{''.join(lines)}"
 
     def html(self, caption: str = "") -> str:
-        columns = [
-            [
-                f'<t{"d" if row else "h"} style="text-align:{side}">{escape(text)}'
-                for row, text in enumerate(column)
-            ]
-            for side, part in zip(("left", "right"), self, strict=True)
-            for column in part
-        ]
-        head, *body = (f"<tr>{''.join(line)}" for line in zip(*columns, strict=True))
+        sides = ["left"] * len(self.labels) + ["right"] * len(self.numbers)
+
+        def line(texts: Sequence[str], tag: str = "td") -> str:
+            cells = zip(sides, map(escape, texts), strict=True)
+            return "<tr>" + "".join(f'<{tag} style="text-align:{s}">{text}' for s, text in cells)
+
+        header, *rows = zip(*self.labels, *self.numbers, strict=True)
         title = caption and f"<caption>{escape(caption)}</caption>"
-        return f"<table>{title}<thead>{head}<tbody>{''.join(body)}</table>"
+        return f"<table>{title}<thead>{line(header, 'th')}<tbody>{''.join(map(line, rows))}</table>"
 
 
 def aligned(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int) -> str:

@@ -22,14 +22,12 @@ def miss_findings(layout: Layout, measure: str) -> list[Finding]:
     alpha = layout.study["alpha"]
     mark = alpha if measure == "power" else MEASURES[measure].nominal(alpha)
     deviates = {term: _deviates(term, measure, mark) for term in layout.by_interest}
-    checked = {term: each for term, each in deviates.items() if not np.isnan(each).all()}
-    found = filter(None, (_miss(layout, term, measure, mark, checked[term]) for term in checked))
-    sound = Finding(
-        "", f"In every cell, {CHECKS[measure][0]} is within Monte Carlo error of {mark:g}."
-    )
-    return [finding for _, finding in sorted(found, key=lambda pair: -pair[0])] or [sound] * bool(
-        checked
-    )
+    checked = [term for term in deviates if not np.isnan(deviates[term]).all()]
+    found = [each for t in checked if (each := _miss(layout, t, measure, mark, deviates[t]))]
+    if checked and not found:
+        text = f"In every cell, {CHECKS[measure][0]} is within Monte Carlo error of {mark:g}."
+        return [Finding("", text)]
+    return sorted(found, key=lambda finding: -finding.harm)
 
 
 @np.errstate(all="ignore")
@@ -51,8 +49,7 @@ def _deviates(term: ModelTerm, measure: str, mark: float) -> Floats:
 
 def _miss(
     layout: Layout, term: ModelTerm, measure: str, mark: float, deviates: Floats
-) -> tuple[float, Finding] | None:
-    """How much harm a term's misses do, and their sentence."""
+) -> Finding | None:
     (name, harmful), cells = CHECKS[measure], (~np.isnan(deviates)).sum()
     is_miss = abs(deviates) > NormalDist().inv_cdf(1 - FALSE_ALARMS / 2 / cells)
     rows, misses = term.where(is_miss), deviates[is_miss]
@@ -76,8 +73,7 @@ def _miss(
         text += f" The true variance is 0 {which}, which makes a miss expected."
     if measure == "bias" and not expected.all() and np.isfinite(rows["small_sample_bias"][0]):
         stays, goes = (rows.texts(f"{why}_bias")[0] for why in ("misspecification", "small_sample"))
-        text += (
-            f" Of the worst, {stays} stays in large samples and {goes} is due to the small sample."
-        )
+        text += f" Of the worst, {stays} stays in large samples"
+        text += f" and {goes} is due to the small sample."
     listing = Grid(labels, [[name, *values]]) if len(rows) > 1 else None
-    return harm.max(), Finding(str(term), text, listing, warns=bool(harm.max() > 0))
+    return Finding(str(term), text, listing, harm.max())

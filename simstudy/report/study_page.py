@@ -21,7 +21,7 @@ def study_page(layout: Layout) -> str:
     plots = StudyPlots(layout, () if layout.plot_samples else ["bias"])
     type1, names = miss_findings(layout, "power"), layout.term_names
     findings = {
-        "Power": list(power_findings(layout, {miss.subject for miss in type1 if miss.warns})),
+        "Power": [*power_findings(layout, {miss.subject for miss in type1 if miss.harm > 0})],
         "Type I error": type1,
         "Bias": miss_findings(layout, "bias"),
         "Coverage": miss_findings(layout, "coverage"),
@@ -31,9 +31,7 @@ def study_page(layout: Layout) -> str:
         "first": names.index(layout.by_interest[0].name) if names else None,
         "dimensions": plots.dimensions,
         "measures": plots.measures,
-        "plots": {
-            n: p._asdict() | {"draw": None, "spec": plots.spec(p)} for n, p in plots.kinds.items()
-        },
+        "plots": {name: plot._asdict() for name, plot in plots.kinds.items()},
         "sizes": PANEL_SIZES,
         "columns": {name: _packed(values) for name, values in plots.columns.items()},
     }
@@ -43,13 +41,11 @@ def study_page(layout: Layout) -> str:
 
 def _choices(plots: StudyPlots, name: str) -> Iterator[Spec]:
     """A term's first views: of all its models together, and of each."""
-    terms, preference = plots.layout.select(name), plots.preference(name)
-    for some in [terms] * (len(terms) > 1) + [[term] for term in terms]:
-        views = {kind: plots.view(plot, some, preference, {}) for kind, plot in plots.kinds.items()}
-        yield {
-            "model": None if some[1:] else plots.layout.models.index(some[0].model),
-            "views": views,
-        }
+    models, preference = [term.model for term in plots.layout.select(name)], plots.preference(name)
+    for model in [None] * (len(models) > 1) + models:
+        rows = plots.rows(name, model)
+        views = {kind: plots.view(plot, rows, preference, {}) for kind, plot in plots.kinds.items()}
+        yield {"model": None if model is None else plots.layout.models.index(model), "views": views}
 
 
 @np.errstate(all="ignore")

@@ -14,6 +14,7 @@ import numpy as np
 from simstudy.generate.draw import draw
 from simstudy.generate.spec import DataSpec
 from simstudy.infer.analyse import analyse
+from simstudy.infer.fit_cache import for_likelihood
 from simstudy.infer.outcome import Outcome
 from simstudy.model.data import Batch
 from simstudy.model.expression import calls_in, names_in
@@ -114,8 +115,7 @@ def _quickest(model: ModelSpec) -> ModelSpec:
     """A model with the same limit. A posterior mean tends to the maximum of the likelihood."""
     if model.method == "mcmc":
         model = replace(model, method="ml", priors=(), chains=None, draws=None)
-    df = model.df if model.df == "residual" else "normal"
-    return replace(model, se="model", cluster=None, df=df, interval="wald")
+    return for_likelihood(model, model.method, model.nagq)
 
 
 def _joined(batch: Batch) -> Batch:

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,12 +39,12 @@ def _groups(levels: Ints) -> Ints:
 class SizeAdjustment:
     """Takes p-values cell after cell, and holds them only until their null cell has been seen."""
 
-    def __init__(self, rows: np.recarray, levels: Ints, criteria: Container, alpha: float) -> None:
+    def __init__(self, rows: np.recarray, levels: Ints, alpha: float) -> None:
         """Criteria have no size to adjust to."""
         tested = defaultdict(list)
-        for row, (source, term, null) in enumerate(rows[["source", "term", "null"]].tolist()):
-            if null in (0, 1) and source not in criteria:
-                tested[source, term].append(row)
+        keys = rows[["source", "term"]].tolist()
+        for row in np.flatnonzero(~np.isnan(rows.null) & ~rows.criterion.astype(bool)).tolist():
+            tested[keys[row]].append(row)
         self._alpha, self._partner = alpha, dict[int, int]()
         for at in (at for at in tested.values() if np.ptp(rows.null[at])):
             partners = null_partners(levels[rows.cell[at]], rows.null[at] == 1)

@@ -23,14 +23,10 @@ class Summary:
     def __init__(self, store: Store) -> None:
         self.study = study = store.record
         codes = {name: {v: at for at, v in enumerate(vs)} for name, vs in study["factors"].items()}
+        levels = [[codes[name][cell["factors"][name]] for name in codes] for cell in study["cells"]]
         # Each cell's level of each factor: (cells, factors).
-        self.levels = np.array(
-            [[codes[n][c["factors"][n]] for n in codes] for c in study["cells"]], int
-        )
-        # The criterion of each test that counts a criterion's choices.
-        tests = study["condition"].get("tests") or {}
-        self.criteria = {name: test["by"] for name, test in tests.items() if (test or {}).get("by")}
-        totals = Totals(store, self.levels, self.criteria)
+        self.levels = np.array(levels, int)
+        totals = Totals(store, self.levels)
         pa.default_memory_pool().release_unused()
         # One row for each cell, model and term. `null` is 1 where the null hypothesis is true.
         self.columns = _performance(totals)
@@ -44,7 +40,7 @@ class Summary:
         # For each row, what histograms and zip plots show; nothing in a huge study.
         parts = totals.plot_samples or [{}]
         self.plot_samples = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-        self.reasons, self.done = totals.reasons, totals.done
+        self.reasons, self.done, self.criteria = totals.reasons, totals.done, totals.rows.criterion
         self.wanted = sum(cell["replications"] * len(cell["outcomes"]) for cell in study["cells"])
 
     def with_factors(self, columns: Columns) -> Columns:
@@ -55,9 +51,8 @@ class Summary:
             for (name, levels), code in zip(self.study["factors"].items(), codes, strict=True)
         }
         # A factor keeps its name, even that of a measure.
-        return factors | {
-            f"{n}_" if n in factors else n: columns[n] for n in columns if n != "cell"
-        }
+        own = {name: f"{name}_" if name in factors else name for name in columns if name != "cell"}
+        return factors | {own[name]: columns[name] for name in own}
 
 
 def _performance(totals: Totals) -> Columns:

@@ -17,9 +17,9 @@ from simstudy.summarize.scores import SUMS, Moments, accumulate, score
 from simstudy.summarize.size_adjusted import SizeAdjustment
 from simstudy.summarize.together import add_families, families
 
-# `source` is the model, test or family that gives the term. The limit comes from large draws, with
-# its model-based error and the number of data sets that they hold.
-LABELS = [("cell", int), ("source", object), ("model", object), ("term", object)]
+# `source` is the model, test or family that gives the term; a test may count a criterion's choices.
+LABELS = [("cell", int), *((name, object) for name in ("source", "model", "term", "criterion"))]
+# The limit comes with its model-based error, and the number of data sets in its large draws.
 NUMBERS = [(name, float) for name in ("truth", "null", "limit", "limit_se", "limit_sets")]
 UNKNOWN = (None, None)
 
@@ -27,13 +27,13 @@ UNKNOWN = (None, None)
 class Totals:
     """All that is gathered for the `rows` of a summary. `totals[score]` are a score's moments."""
 
-    def __init__(self, store: Store, levels: Ints, criteria: dict[str, str]) -> None:
+    def __init__(self, store: Store, levels: Ints) -> None:
         self._store, self._alpha = store, float(store.record["alpha"])
         self.rows = rows = np.rec.array(list(_rows(store)), LABELS + NUMBERS)
         self.sums = np.zeros((len(rows), *SUMS))
         self.statuses = np.zeros((len(rows), ABSENT + 1), int)
         self.medians = np.empty((len(rows), 2))
-        self.adjustment = SizeAdjustment(rows, levels, criteria, self._alpha)
+        self.adjustment = SizeAdjustment(rows, levels, self._alpha)
         # The sums of one row's scores less another's.
         self.differences: dict[tuple[int, int], Floats] = defaultdict(lambda: np.zeros(SUMS))
         self.plot_samples: list[dict[str, NDArray]] = []
@@ -49,7 +49,7 @@ class Totals:
 
     def _add_cell(self, cell: int, start: int, rows: NDArray) -> None:
         places, targets = defaultdict[str, dict[str, int]](dict), []
-        for place, (_, source, _, term, truth, _, limit, _, sets) in enumerate(rows.tolist()):
+        for place, (_, source, _, term, _, truth, _, limit, _, sets) in enumerate(rows.tolist()):
             places[source][term] = place
             targets.append((truth, limit, sets**-0.5, self._alpha))
         medians, windows = [RunningQuantile(0.5) for _ in targets], self._store.windows(cell)
@@ -85,14 +85,16 @@ class Totals:
 
 
 def _rows(store: Store) -> Iterator[tuple]:
-    study, effort = store.record, limits.Effort.of(store.record)
+    study = store.record
+    tests, effort = study["condition"].get("tests") or {}, limits.Effort.of(study)
     found = limits.load(store) if study.get("limits", True) else {}
     for cell, slots in enumerate(store.manifest.slots):
         for name, outcome in (study["cells"][cell]["outcomes"] | families(study, cell)).items():
             sets, terms = found.get(effort.key(outcome["key"]), (None, {}))
+            criterion = (tests.get(name) or {}).get("by")
             # A user's own fitter may have stored terms that have no truth.
             pieces = store.catalog.copies[slots[name]] if name in slots else ()
             stored = sorted({piece.terms for piece in pieces})
             for term in dict.fromkeys(chain(outcome["truths"], *stored)):
                 truth, limit = outcome["truths"].get(term, UNKNOWN), terms.get(term, UNKNOWN)
-                yield cell, name, outcome["model"], term, *truth, *limit, sets or None
+                yield cell, name, outcome["model"], term, criterion, *truth, *limit, sets or None

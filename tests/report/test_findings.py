@@ -56,9 +56,15 @@ def test_one_sound_cell_reads_plainly(tmp_path):
 
 
 def test_a_criterion_has_no_type_one_error(tmp_path):
-    picks = {"m": ({"pick": 0}, outcome(["pick"], [1] * 100, p=[0, 1] * 50))}
+    picks = {"pick": ({"pick": 0}, outcome(["pick"], [1] * 100, p=[0, 1] * 50))}
     layout = layout_of(tmp_path, lambda: picks, condition={"tests": {"pick": {"by": "aic"}}})
     assert miss_findings(layout, "power") == []
+
+
+def test_a_criterion_may_have_the_name_of_a_factor(tmp_path):
+    made = {"m": ({"arm[b]": 0}, outcome(["arm[b]"], [1] * 100, p=[0, 1] * 50))}
+    layout = layout_of(tmp_path, lambda: made, condition={"tests": {"arm": {"by": "aic"}}})
+    assert sentences(miss_findings(layout, "power"))[0].startswith("arm[b] (m): Type I error")
 
 
 def test_every_output_says_when_results_are_partial(tmp_path):

@@ -84,6 +84,13 @@ def test_figures_export_in_three_formats(report):
     assert written == set(PLOTS) - {"bias_split"}
 
 
+def test_editing_a_figure_changes_no_other(report):
+    first, before = report.plot("power"), report.plot("power").to_svg()
+    first.spec["config"]["font"] = "serif"
+    first.spec["spec"]["layer"].pop()
+    assert report.plot("power").to_svg() == before != first.to_svg()
+
+
 def test_labels_stay_text_in_a_figure(tmp_path):
     report = Results(write_folder(tmp_path, t_tests(20, term="<i>"), {"a.b['c']": HOSTILE[:3]}))
     assert {"<i>", "a.b['c']", *HOSTILE[:3]} <= texts(report.plot("bias", "<i>"))

@@ -106,6 +106,15 @@ def test_infinite_estimates_count_in_medians_and_rates_but_not_in_means(tmp_path
     assert (row.median_bias, row.coverage) == (4, 0.8)
 
 
+def test_a_fitter_may_have_stored_other_terms_than_the_study_lists(tmp_path):
+    result = outcome(["z", "x"], [[1, 2], [3, 6], [9, 9]], status=[0, 0, 3])
+    write_folder(tmp_path, lambda: {"m": ({"w": 0, "x": 1}, result)}, replications=5)
+    rows = frame(tmp_path)
+    assert list(rows.term) == ["w", "x", "z"]
+    np.testing.assert_equal(rows[["mean", "bias"]].to_numpy(), [[NAN, NAN], [4, 3], [2, NAN]])
+    assert (list(rows.usable), list(rows.failed)) == ([2, 2, 2], [1, 1, 1])
+
+
 def test_files_and_blocks_change_no_bit(tmp_path, monkeypatch):
     factors = {"n": [10, 40], "effect": [0.0, 0.5]}
     whole = Summary(write_folder(tmp_path / "whole", t_tests(900), factors))

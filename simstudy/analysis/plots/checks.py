@@ -4,20 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from simstudy.analysis.plots.parts import panels
+from simstudy.analysis.plots.parts import across, panels
 from simstudy.analysis.tables import Tables
-from simstudy.report.figure import (
-    EXACT,
-    FREE,
-    GUIDE,
-    RED,
-    SIZE,
-    Figure,
-    Spec,
-    evenly,
-    layer,
-    number,
-)
+from simstudy.report.figure import FREE, GUIDE, RED, Figure, Spec, evenly, layer, number
 
 MOST_POINTS, EXTREMES, MOST_UNITS, MOST_DRAWS, MOST_TRACES = 2500, 50, 400, 300, 24
 DOT = {"type": "circle", "size": 22, "fillOpacity": 0.55}
@@ -58,45 +47,33 @@ def influence(fit: Tables) -> dict[str, Figure]:
 
 def effects(fit: Tables) -> dict[str, Figure]:
     """In rising order, each with two standard errors."""
-    x = number("x", title="Rank", axis={"grid": False}, scale=EXACT | {"padding": 8})
     bars = layer({"type": "rule", "strokeOpacity": 0.4}, y="low", y2="high")
     marks, figures = [bars, layer({"type": "circle", "size": 14}, tooltip="row"), ZERO], {}
     for group, table in fit.effects().groupby(level="group", sort=False):
         table = table.droplevel("group").dropna(axis=1, how="all")
         for name in (name for name in table if f"se({name})" in table):
             y, reach = table[name], 2 * table[f"se({name})"]
-            ranked = pd.DataFrame(
-                {"x": y.rank(method="first"), "y": y, "low": y - reach, "high": y + reach}
-            )
+            ranked = y.to_frame("y").assign(x=y.rank(method="first"), low=y - reach, high=y + reach)
             shown = ranked.sort_values("x").iloc[evenly(len(y), MOST_UNITS)]
-            figures[f"{name} | {group}, with two standard errors"] = _figure(
-                shown, marks, x, number("y", title=name)
-            )
+            figure = _figure(shown, marks, across("Rank", shown["x"]), number("y", title=name))
+            figures[f"{name} | {group}, with two standard errors"] = figure
     return figures
 
 
 def traces(fit: Tables) -> dict[str, Figure]:
     """Long chains are thinned."""
     names, kept = fit.fitted.names[:MOST_TRACES], evenly(fit.draws.shape[1], MOST_DRAWS)
-    series = [
-        {
-            "panel": name,
-            "chain": chain,
-            "draw": (kept + 1).tolist(),
-            "value": draws[kept, term].tolist(),
-        }
-        for term, name in enumerate(names)
-        for chain, draws in enumerate(fit.draws, 1)
-    ]
+    axes = {"chain": range(1, len(fit.draws) + 1), "x": kept + 1, "panel": names}
+    table = pd.MultiIndex.from_product(axes.values(), names=axes).to_frame()
+    table["y"] = fit.draws[:, kept, :MOST_TRACES].ravel()
     line = layer(
         {"type": "line", "strokeWidth": 0.6, "strokeOpacity": 0.7},
-        x=number("draw", title="Draw", scale={"nice": False}, axis={"grid": False, "tickCount": 4}),
-        y=number("value", title=None, scale=FREE, axis={"tickCount": 4}),
-        color={"field": "chain", "legend": {"symbolStrokeWidth": 2}},
+        x=across("Draw", table["x"]),
+        y=number("y", title=None, scale=FREE, axis={"tickCount": 4}),
+        color="chain",
     )
-    spec = panels(pd.DataFrame(series), line | {"width": 260, "height": 110}, names)
-    spec["transform"] = [{"flatten": ["draw", "value"]}]
-    return {"Trace plots": Figure.of(spec, resolve={"scale": dict.fromkeys("xy", "independent")})}
+    spec = panels(table, line | {"width": 260, "height": 110}, names)
+    return {"Trace plots": Figure.of(spec, resolve={"scale": {"y": "independent"}})}
 
 
 def _residuals(fit: Tables) -> tuple[pd.DataFrame, Spec]:
@@ -108,11 +85,10 @@ def _residuals(fit: Tables) -> tuple[pd.DataFrame, Spec]:
 
 def _sample(table: pd.DataFrame, by: str = "y", *also: str) -> pd.DataFrame:
     """Evenly through one column, but never without the most extreme rows in it or the others."""
-    orders = [np.argsort(table[n].to_numpy())[: table[n].count()] for n in (by, *also)]
+    orders = [np.argsort(table[name].to_numpy())[: table[name].count()] for name in (by, *also)]
+    spread = orders[0][evenly(len(orders[0]), MOST_POINTS)]
     ends = [end for order in orders for end in (order[:EXTREMES], order[-EXTREMES:])]
-    return table.iloc[
-        np.unique(np.concatenate([orders[0][evenly(len(orders[0]), MOST_POINTS)], *ends]))
-    ]
+    return table.iloc[np.unique(np.concatenate([spread, *ends]))]
 
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:
@@ -120,4 +96,4 @@ def _named(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _figure(table: pd.DataFrame, marks: list[Spec], x: Spec, y: Spec) -> Figure:
-    return Figure.of(layer(marks, _named(table), x=x, y=y), **SIZE)
+    return Figure.of(layer(marks, _named(table), x=x, y=y))

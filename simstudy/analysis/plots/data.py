@@ -14,7 +14,7 @@ from simstudy.model.expression import names_in
 from simstudy.model.formula import Term
 from simstudy.model.frames import to_frame
 from simstudy.model.spec import ModelSpec
-from simstudy.report.figure import FREE, INK, PALETTE, SIZE, Figure, evenly, layer, number
+from simstudy.report.figure import FREE, INK, PALETTE, Figure, evenly, layer, number
 
 MOST_LINES, MOST_PLOTS, MOST_POINTS = 80, 8, 2000
 # A predictor with at most so many values is shown as groups, or at its own values, or in bins.
@@ -57,54 +57,45 @@ class DataPlots:
         check_predictors(over, by, self.predictors)
         if by and not self.has_mean:
             raise InputError("a multinomial outcome has a line for each category: leave out `by`")
-        column, y, dots, levels = self.predictors[over], self.y, [], [""]
+        column, y, marks, levels = self.predictors[over], self.y, [], [""]
         unit = self.units[0] if self.units else column.index
         frame = pd.DataFrame({"x": column, "y": self.outcome, "unit": unit, "group": ""})
-        if column.dtype != "category" and self.values[over] > np.clip(
-            len(frame) / 10, BINS, FEW_VALUES
-        ):
+        few = np.clip(len(frame) / 10, BINS, FEW_VALUES)
+        if column.dtype != "category" and self.values[over] > few:
             if not by and self.has_mean:
                 dot = {"type": "circle", "color": "#9aa5b1", "size": 12, "fillOpacity": 0.5}
-                dots = [layer(dot, frame.iloc[evenly(len(frame), MOST_POINTS), :2], color=None)]
+                marks = [layer(dot, frame.iloc[evenly(len(frame), MOST_POINTS), :2], color=None)]
             frame["x"] = column.groupby(pd.qcut(column, BINS, duplicates="drop")).transform("mean")
         if by:
             frame["group"], levels = self._groups(by), list(self._groups(by).categories)
         elif not self.has_mean:
             levels, y = list(self.categories), y | {"title": "Share"}
-            frame = pd.concat(
-                frame.assign(group=c, y=frame["y"] == i) for i, c in enumerate(levels)
-            )
+            shares = [frame.assign(group=c, y=self.outcome == i) for i, c in enumerate(levels)]
+            frame = pd.concat(shares)
         units = frame.groupby(["x", "group", "unit"], observed=True)["y"].mean()
         means = units.groupby(["x", "group"], observed=True).agg(y="mean", se="sem").reset_index()
         # A mean of one unit has no error, and so no bar.
         reach = means["se"].fillna(0)
         means = means.assign(low=means["y"] - reach, high=means["y"] + reach)
         lines = series(levels, by or ("" if self.has_mean else self.y["title"]))
-        marks = [
-            *dots,
-            layer({"type": "line", "strokeWidth": 1.5}),
-            layer("rule", y="low", y2="high"),
-            layer("point", shape=lines),
-        ]
-        return Figure.of(layer(marks, means, x=across(over, column), y=y, color=lines), **SIZE)
+        marks += [layer({"type": "line", "strokeWidth": 1.5}), layer("rule", y="low", y2="high")]
+        marks += [layer("point", shape=lines)]
+        return Figure.of(layer(marks, means, x=across(over, column), y=y, color=lines))
 
-    def _groups(self, name: str) -> pd.Categorical:
+    def _groups(self, name: str, prefix: str = "") -> pd.Categorical:
         """A predictor as a few labelled groups; a number with many values is cut in thirds."""
         column = self.predictors[name]
         if column.dtype != "category" and self.values[name] > FEW_GROUPS:
             column = pd.qcut(column, 3, duplicates="drop")
-        return pd.Categorical(
-            pd.Categorical(column).remove_unused_categories().map(label, "ignore")
-        )
+        used = pd.Categorical(column).remove_unused_categories()
+        return pd.Categorical(used.map(lambda level: prefix + label(level), "ignore"))
 
     def _pairs(self) -> list[list[str]]:
         """The model's interactions, or else those that it might have had; lines for the coarser."""
         terms = [sorted({*_names(term)} & {*self.predictors}) for term in self.terms]
-        pairs = dict.fromkeys(pair for names in terms for pair in combinations(names, 2))
-        ordered = [
-            sorted(pair, key=self.values.get, reverse=True)
-            for pair in pairs or combinations(self.predictors.columns[:3], 2)
-        ]
+        stated = dict.fromkeys(pair for names in terms for pair in combinations(names, 2))
+        pairs = stated or combinations(self.predictors.columns[:3], 2)
+        ordered = [sorted(pair, key=self.values.get, reverse=True) for pair in pairs]
         return [pair for pair in ordered if len(self._groups(pair[1]).categories) <= len(PALETTE)]
 
     def _lines(self) -> Figure:
@@ -113,9 +104,7 @@ class DataPlots:
         subjects, titles = frame["subject"].unique(), [""]
         within, values = self.predictors.groupby(frame["subject"]).nunique().max(), self.values
         if between := list(values.index[(within == 1) & (values <= FEW_GROUPS)]):
-            named = self._groups(between[0]).rename_categories(
-                lambda level: f"{between[0]} = {level}"
-            )
+            named = self._groups(between[0], f"{between[0]} = ")
             frame["panel"], titles = named.astype(object), list(named.categories)
         times = values[(within > 1) & (values <= 3 * within)]
         if times.max() > 2 - (len(frame) <= 2 * len(subjects)):
@@ -130,7 +119,7 @@ class DataPlots:
             layer({"type": "line", "strokeWidth": 0.8, "strokeOpacity": 0.45}, detail="subject"),
             layer({"type": "line", "color": INK}, y={"field": "mean", "aggregate": "min"}),
         ]
-        panel = layer(lines, x=x, y=self.y) | SIZE | {"width": (560, 380, 260)[: len(titles)][-1]}
+        panel = layer(lines, x=x, y=self.y) | {"width": (560, 380, 260)[: len(titles)][-1]}
         note = f"{len(shown):,} of {len(subjects):,} units, and the mean of all"
         spec = panels(frame[frame["subject"].isin(shown)].head(10 * MOST_POINTS), panel, titles)
         return Figure.of(spec, title={"text": note, "fontSize": 12, "fontWeight": 400})
@@ -139,14 +128,14 @@ class DataPlots:
         values, rows = self.outcome[np.isfinite(self.outcome)], number("count", title="Rows")
         if levels := self.categories:
             table = {"x": levels, "count": np.bincount(values.astype(int), minlength=len(levels))}
-            return Figure.of(layer("bar", table, x=across(None, pd.Series(levels)), y=rows), **SIZE)
+            return Figure.of(layer("bar", table, x=across(None, pd.Series(levels)), y=rows))
         # Bins of whole numbers must each hold as many of them.
         is_whole = len(values) and (values == values.round()).all() and np.ptp(values) <= 60
         bins = np.arange(values.min() - 0.5, values.max() + 1) if is_whole else FEW_VALUES
         counts, edges = np.histogram(values, bins)
         table = {"x": edges[:-1], "end": edges[1:], "count": counts}
         x = number("x", title=self.y["title"], bin="binned")
-        return Figure.of(layer("bar", table, x=x, x2="end", y=rows), **SIZE)
+        return Figure.of(layer("bar", table, x=x, x2="end", y=rows))
 
 
 def _names(variables: Term) -> list[str]:

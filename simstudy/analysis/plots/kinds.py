@@ -69,7 +69,4 @@ def page(fit: Tables, further: Mapping[str, Any] | None = None) -> str:
         with suppress(InputError):
             sections.setdefault(heading, {}).update(_figures(fit, kind) if heading else {})
     specs = [each.spec for figures in sections.values() for each in figures.values()]
-    said = Description(fit, further)
-    return render(
-        "figures.html", specs, title=fit.spec.formula, fit=fit, said=said, sections=sections
-    )
+    return render("figures.html", specs, fit=fit, said=Description(fit, further), sections=sections)

@@ -13,18 +13,16 @@ def across(title: str | None, values: pd.Series) -> Spec:
     if values.dtype.kind in "fi":
         axis = {"grid": False, "tickCount": min(max(values.nunique() - 1, 1), 6)}
         return number("x", title=title, axis=axis, scale=EXACT | {"padding": 16})
-    levels = list((values.sort_values() if values.dtype == "category" else values).unique())
+    ordered = values.sort_values() if values.dtype == "category" else values
+    levels = list(ordered.dropna().unique())
     axis = {"labelAngle": -30 * (sum(map(len, levels)) > 40), "labelOverlap": True}
     return {"field": "x", "title": title, "scale": {"domain": levels}, "axis": axis}
 
 
 def series(groups: Sequence[str], title: str | None) -> Spec:
     """A colour or a second cue for the field `group`. Without a title it has no legend."""
-    return {
-        "field": "group",
-        "scale": {"domain": groups},
-        "legend": {"title": title} if title else None,
-    }
+    legend = {"title": title} if title else None
+    return {"field": "group", "scale": {"domain": groups}, "legend": legend}
 
 
 def panels(table: pd.DataFrame, each: Spec, titles: Sequence[str], columns: int = 3) -> Spec:

@@ -11,7 +11,7 @@ from simstudy.analysis.tables.predictions import scales
 from simstudy.errors import InputError
 from simstudy.model.expression import names_in
 from simstudy.model.keys import one_of
-from simstudy.report.figure import FREE, SIZE, Figure, layer, number
+from simstudy.report.figure import FREE, Figure, layer, number
 
 POINTS, GROUPS = 40, 8
 SUBJECTS = {"typical": "typical unit", "average": "averaged over units"}
@@ -62,10 +62,9 @@ def _figure(predicted: pd.DataFrame, over: str, by: str | None, scale: str) -> F
     else:
         offset = {"field": "group", "sort": None}
         marks = [layer([layer("rule", **ends), layer("point", shape=lines)], xOffset=offset)]
-    y = number(
-        "estimate", title=f"Predicted {scale}", scale={"type": "log"} if scale == "odds" else FREE
-    )
+    axis = {"type": "log"} if scale == "odds" else FREE
+    y = number("estimate", title=f"Predicted {scale}", scale=axis)
     columns = min(keys[-1].nunique(), 6) if keys else 1
-    size = SIZE if columns <= 2 else {"width": 820 // columns, "height": 170}
+    size = {} if columns <= 2 else {"width": 820 // columns, "height": 170}
     each = layer(marks, x=across(over, table["x"]), y=y, color=lines) | size
     return Figure.of(panels(table, each, list(dict.fromkeys(titles)), columns))

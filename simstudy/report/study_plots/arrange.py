@@ -1,6 +1,5 @@
 """Choosing a view of a plot: which factor goes where, and at which level the others are held."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from simstudy.errors import InputError, unknown
 from simstudy.numeric.arrays import Ints
 from simstudy.report.figure import THEME, Figure, Spec, records
-from simstudy.report.layout import Layout, ModelTerm
+from simstudy.report.layout import Layout
 from simstudy.report.study_plots import inputs
 from simstudy.report.study_plots.kinds import PLOTS, Plot
 from simstudy.report.study_plots.parts import ROLES, arranged
@@ -20,8 +19,6 @@ from simstudy.summarize.size_adjusted import moving_factors
 MOST_LEVELS = {"color": 10, "column": 6, "row": 4}
 # A panel's width for one column of panels, two, and so on, and its height for one row, two...
 PANEL_SIZES = {"column": [480, 380, 260, 200, 160, 130], "row": [260, 190, 150, 130]}
-# One term, of one model or of several.
-Terms = list[ModelTerm]
 
 
 class StudyPlots:
@@ -37,14 +34,17 @@ class StudyPlots:
         own = tuple(name for name in self.measures if name not in inputs.PLOTTED)
         # The plots that this study has the factors for. Users' measures go wherever bias does.
         self.kinds = {
-            name: plot._replace(measures=plot.measures + own * ("bias" in plot.measures))
+            name: plot._replace(
+                measures=plot.measures + own * ("bias" in plot.measures),
+                spec=THEME | arranged(plot.spec, len(self.dimensions)),
+            )
             for name, plot in PLOTS.items()
             if (numbers if plot.numeric else len(layout.varied)) >= plot.factors
             if plot.needs in self.columns
         }
 
-    def spec(self, plot: Plot) -> Spec:
-        return THEME | arranged(plot.draw(), len(self.dimensions))
+    def rows(self, name: str, model: str | None) -> Ints:
+        return np.sort(self.layout.joined(self.layout.select(name, model)).at)
 
     def preference(self, name: str) -> list[int]:
         """The dimensions in the order in which they get roles: a size, the model, what is true."""
@@ -56,11 +56,11 @@ class StudyPlots:
         order = [varied.index(factor) for factor in dict.fromkeys([*first, *factors])]
         return [*order[:1], self.model, *order[1:]]
 
-    def view(self, plot: Plot, terms: Terms, preference: list[int], chosen: Spec) -> Spec | None:
+    def view(self, plot: Plot, rows: Ints, preference: list[int], chosen: Spec) -> Spec | None:
         """Complete what was chosen so that something shows; None if nothing can."""
         view = dict(chosen)
         for measure in [view["measure"]] if "measure" in view else plot.measures:
-            if len(filled := self._filled(plot, terms, measure)):
+            if len(filled := self._filled(plot, rows, measure)):
                 break
         else:
             return None
@@ -87,13 +87,10 @@ class StudyPlots:
         view |= {"measure": measure, "held": at[0].tolist()}
         return dict.fromkeys(ROLES, self.nothing) | view
 
-    def _filled(self, plot: Plot, terms: Terms, measure: str) -> Ints:
-        rows, values = np.sort(self.layout.joined(terms).at), self.columns.get(measure)
-        return (
-            rows[:0]
-            if values is None
-            else rows[np.isfinite(values[rows] + self.columns[plot.needs][rows])]
-        )
+    def _filled(self, plot: Plot, rows: Ints, measure: str) -> Ints:
+        if measure not in self.columns:
+            return rows[:0]
+        return rows[np.isfinite(self.columns[measure][rows] + self.columns[plot.needs][rows])]
 
     def _loops(self, rows: Ints, measure: str) -> Spec:
         """The factor that moves the measure most goes outermost, which keeps the lines calm."""
@@ -103,10 +100,10 @@ class StudyPlots:
             totals = np.bincount(at[:, factor], values - values.mean())
             return float((totals**2 / np.maximum(np.bincount(at[:, factor]), 1)).sum())
 
-        loops = sorted(range(self.model), key=influence, reverse=True)
-        sizes = [len(self.dimensions[factor]["labels"]) for factor in loops]
-        strides = [math.prod(sizes[loops.index(factor) + 1 :]) for factor in range(self.model)]
-        return {"color": self.model, "loops": loops, "strides": strides}
+        return {
+            "color": self.model,
+            "loops": sorted(range(self.model), key=influence, reverse=True),
+        }
 
     def _suits(self, plot: Plot, role: str, dimension: int) -> bool:
         described = self.dimensions[dimension]
@@ -120,9 +117,9 @@ class StudyPlots:
         """Of this term, or else of the most telling one that has values."""
         offered = {term.name for term in self.layout.select(name, model)}
         for each in dict.fromkeys(t.name for t in self.layout.by_interest if t.name in offered):
-            terms = self.layout.select(each, model)
-            if view := self.view(plot, terms, self.preference(each), asked):
-                return self._drawn(plot, terms, view)
+            rows = self.rows(each, model)
+            if view := self.view(plot, rows, self.preference(each), asked):
+                return self._drawn(plot, rows, view, each)
         return None
 
     def asked(
@@ -150,24 +147,24 @@ class StudyPlots:
             return figure
         raise InputError(f"the {kind} plot has no values for {term or 'any term'} in these cells")
 
-    def _drawn(self, plot: Plot, terms: Terms, view: Spec) -> Figure:
+    def _drawn(self, plot: Plot, rows: Ints, view: Spec, term: str) -> Figure:
         """What templates/report.js does for the page."""
         spread = {view[role] for role in ROLES}
         held = [d for d in range(self.nothing) if d not in spread and plot.roles]
         captions = [self.dimensions[d]["captions"][view["held"][d]] for d in held]
-        rows = self._filled(plot, terms, view["measure"])
+        rows = self._filled(plot, rows, view["measure"])
         rows = rows[(self.columns["at"][rows] == view["held"])[:, held].all(axis=1)]
         parameters = {"view": view, "dimensions": self.dimensions, "measures": self.measures}
-        spec: Spec = self.spec(plot) | {
-            "title": {"text": terms[0].name, "subtitle": ", ".join(captions)},
-            "data": records({name: values[rows] for name, values in self.columns.items()}),
-            "params": [{"name": name, "value": value} for name, value in parameters.items()],
-        }
-        at = self.columns["at"][rows]
-        for side, (role, sizes) in zip(("width", "height"), PANEL_SIZES.items(), strict=True):
-            if plot.roles:
-                spec["spec"][side] = sizes[: len(np.unique(at[:, view[role]]))][-1]
-        return Figure(spec)
+        figure = Figure.of(
+            plot.spec,
+            title={"text": term, "subtitle": ", ".join(captions)},
+            data=records({name: values[rows] for name, values in self.columns.items()}),
+            params=[{"name": name, "value": value} for name, value in parameters.items()],
+        )
+        for side, role in (("width", "column"), ("height", "row")) if plot.roles else ():
+            panels = len(np.unique(self.columns["at"][rows, view[role]]))
+            figure.spec["spec"][side] = PANEL_SIZES[role][:panels][-1]
+        return figure
 
 
 def _find(kind: str, name: str, valid: Sequence[str]) -> int:

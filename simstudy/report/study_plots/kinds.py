@@ -1,7 +1,5 @@
 """Which plots there are, in the order of the page."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 from simstudy.report.figure import Spec
@@ -18,7 +16,7 @@ class Plot(NamedTuple):
     title: str
     # The first that has values is the default.
     measures: tuple[str, ...]
-    draw: Callable[[], Spec] = curves
+    spec: Spec = curves()
     # Filled in this order.
     roles: tuple[str, ...] = LINES
     # How many of the roles must have a factor, and whether those must be numbers.
@@ -39,18 +37,18 @@ ANY = (*REJECTIONS, "type1", "bias", *MEASURES, *ENDINGS)
 
 PLOTS = {
     "power": Plot("Power", _offered("power", *REJECTIONS)),
-    "contour": Plot("Power contours", REJECTIONS, contours, GRID, factors=2, numeric=True),
+    "contour": Plot("Power contours", REJECTIONS, contours(), GRID, factors=2, numeric=True),
     "type1": Plot("Type I error", ("type1",)),
     "bias": Plot("Bias and precision", _offered("bias", "bias")),
-    "bias_split": Plot("The two parts of bias", PARTS[:1], partial(curves, PARTS, "Bias")),
+    "bias_split": Plot("The two parts of bias", PARTS[:1], curves(PARTS, "Bias")),
     "coverage": Plot("Coverage", _offered("coverage")),
-    "zip": Plot("Zip plot of coverage", ("coverage",), zips, PANEL, needs="zip_step"),
+    "zip": Plot("Zip plot of coverage", ("coverage",), zips(), PANEL, needs="zip_step"),
     "distribution": Plot(
-        "Distribution of the estimates", ("mean",), histograms, OVERLAID, needs="bin_step"
+        "Distribution of the estimates", ("mean",), histograms(), OVERLAID, needs="bin_step"
     ),
-    "heatmap": Plot("Heat map", ANY, heat_map, GRID, factors=2),
-    "nested_loop": Plot("Nested-loop plot", ("rejection", *ANY), nested_loop, (), factors=2),
-    "convergence": Plot("Convergence", ENDINGS[:1], partial(curves, ENDINGS, "Share of fits")),
+    "heatmap": Plot("Heat map", ANY, heat_map(), GRID, factors=2),
+    "nested_loop": Plot("Nested-loop plot", ("rejection", *ANY), nested_loop(), (), factors=2),
+    "convergence": Plot("Convergence", ENDINGS[:1], curves(ENDINGS, "Share of fits")),
 }
 _WILSON = "Bands and bars are 95% Wilson intervals."
 _NORMAL = "Bands and bars are 95% Monte Carlo intervals."

@@ -6,6 +6,8 @@ without Python: `dimensions` describes the factors and the models, `measures` th
 show, and a row's level of dimension `d` is `datum.at[d]`.
 """
 
+from functools import reduce
+
 from simstudy.report.figure import EXACT, FREE, GUIDE, Spec, layer, number
 
 ROLES = ("x", "y", "color", "column", "row")
@@ -112,6 +114,7 @@ def arranged(spec: Spec, dimensions: int) -> Spec:
         where=f"join([{where}], ', ')",
     )
     if "facet" not in spec:
-        steps = (f"datum.at[{d}] * view.strides[{d}]" for d in real[:-1])
-        places += calculate(step=" + ".join(steps))
+        loops = (f"view.loops[{depth}]" for depth in real[:-1])
+        inner = "({0}) * length(dimensions[{1}].labels) + datum.at[{1}]".format
+        places += calculate(step=reduce(inner, loops, "0"))
     return spec | {"transform": [*places, *spec.get("transform", [])]}
