@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.jit import lean_kernel, routine
+from simstudy.numeric.jit import lean_kernel
 from simstudy.numeric.linalg import long_dot
 
 # A column repeats the earlier ones when less than this share of its length is its own.
@@ -33,26 +33,22 @@ def orthonormal(values: Floats, bounds: Ints) -> Basis:
 
 
 @lean_kernel
-def _orthonormalize_each(values: Floats, bounds: Ints, factor: Floats) -> None:
-    for index in range(len(factor)):
-        orthonormalize(values, bounds[index], bounds[index + 1], factor[index])
-
-
-@routine
-def orthonormalize(values: Floats, start: int, stop: int, factor: Floats) -> None:
-    """Modified Gram-Schmidt on one data set, in place."""
-    rows = max(stop - start, 1)
-    for current in range(len(factor)):
-        column, explained = values[current][start:stop], 0.0
-        for earlier in range(current):
-            direction = values[earlier][start:stop]
-            share = factor[current, earlier] = long_dot(column, direction) / rows
-            explained += share**2
+def _orthonormalize_each(values: Floats, bounds: Ints, factors: Floats) -> None:
+    """By modified Gram-Schmidt."""
+    for index, factor in enumerate(factors):
+        start, stop = bounds[index], bounds[index + 1]
+        rows = max(stop - start, 1)
+        for current in range(len(factor)):
+            column, explained = values[current][start:stop], 0.0
+            for earlier in range(current):
+                direction = values[earlier][start:stop]
+                share = factor[current, earlier] = long_dot(column, direction) / rows
+                explained += share**2
+                for row in range(len(column)):
+                    column[row] -= share * direction[row]
+            own = long_dot(column, column) / rows
+            dependent = own <= DEPENDENT**2 * explained < math.inf
+            factor[current, current] = 0.0 if dependent else math.sqrt(own) + 0 * own
+            scaling = 0.0 if dependent else 1 / factor[current, current]
             for row in range(len(column)):
-                column[row] -= share * direction[row]
-        own = long_dot(column, column) / rows
-        dependent = own <= DEPENDENT**2 * explained < math.inf
-        factor[current, current] = 0.0 if dependent else math.sqrt(own) + 0 * own
-        scaling = 0.0 if dependent else 1 / factor[current, current]
-        for row in range(len(column)):
-            column[row] *= scaling
+                column[row] *= scaling

@@ -7,23 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from simstudy.fit.basis import orthonormal
-from simstudy.fit.cross_products import Table, add_mean_products
+from simstudy.fit.cross_products import factorize
 from simstudy.fit.result import Ending, Fits, Likelihood
 from simstudy.model.design import Design
 from simstudy.model.spec import ModelSpec
-from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.blocks import block_sums, bounds_of
+from simstudy.numeric.arrays import Floats
+from simstudy.numeric.blocks import block_sums
 from simstudy.numeric.jit import lean_kernel
-from simstudy.numeric.lanes import (
-    WIDTH,
-    as_lanes,
-)
-from simstudy.numeric.linalg import cholesky, invert_from_factor, solve_upper
+from simstudy.numeric.lanes import as_lanes
+from simstudy.numeric.linalg import invert_from_factor, solve_upper
 
-# The determinant of the columns' cosines bounds their least eigenvalue. Above this, Cholesky's
-# factor of the cross-products keeps ten digits; below it, the columns are orthogonalised instead.
-WELL_CONDITIONED = 1e-5
+# The factor of precision that may be lost, which leaves ten digits.
+LARGEST_LOSS = 1e5
 
 
 @np.errstate(all="ignore")
@@ -35,13 +30,10 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
         roots = np.sqrt(design.weights)
         predictors, outcome = predictors * roots, outcome * roots
         loglik += block_sums(np.log(roots), design.bounds)
-    table = np.ascontiguousarray(predictors), np.ascontiguousarray(outcome)
-    # The data sets lie side by side in lanes, and `factors` is a view of them one by one.
-    lanes = np.zeros((size + 1, size + 1, -(-len(counts) // WIDTH), WIDTH))
-    factors = np.moveaxis(lanes.reshape(size + 1, size + 1, -1), -1, 0)[: len(counts)]
-    ending = _factorize(table, design.bounds, lanes, factors)
+    found = factorize(predictors, outcome, design.bounds, LARGEST_LOSS)
+    ending, factors = found.faults(), found.factor
     ending[counts <= size] = Ending.TOO_FEW_ROWS
-    _solve_each(lanes)
+    _solve_each(found.lanes)
     mean_square, df = factors[:, -1, -1] ** 2, counts - size
     loglik -= counts / 2 * (np.log(2 * np.pi * mean_square) + 1)
     estimate, covariance = factors[:, -1].copy(), np.zeros(factors.shape)
@@ -59,28 +51,6 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
         return build()
 
     return Fits(design.parameters, estimate, covariance, loglik, ending, likelihood=likelihood)
-
-
-def _factorize(table: Table, bounds: Ints, lanes: Floats, factors: Floats) -> Ints:
-    """Put in each data set's F, and say how its fit ends."""
-    counts, pivots = np.diff(bounds), factors.diagonal(axis1=1, axis2=2)
-    add_mean_products(table, bounds, factors)
-    squares = pivots.copy()
-    _cholesky_each(lanes)
-    ending = np.full(len(counts), Ending.CONVERGED.value)
-    if (doubtful := ~((pivots**2 / squares).prod(axis=1) > WELL_CONDITIONED)).any():
-        columns = np.vstack(table).compress(doubtful.repeat(counts), 1)
-        factors[doubtful] = orthonormal(columns, bounds_of(counts[doubtful])).factor
-        ending[pivots[:, -1] == 0] = Ending.PERFECT_FIT
-        ending[(pivots[:, :-1] == 0).any(axis=1)] = Ending.RANK_DEFICIENT
-        ending[~np.isfinite(pivots).all(axis=1)] = Ending.NOT_FINITE
-    return ending
-
-
-@lean_kernel
-def _cholesky_each(lanes: Floats) -> None:
-    for group in range(lanes.shape[2]):
-        cholesky(as_lanes(lanes)[:, :, group], len(lanes))
 
 
 @lean_kernel

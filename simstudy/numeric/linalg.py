@@ -22,9 +22,7 @@ def cholesky(matrix: LaneArray, size: int) -> Lanes:
     """
     for row in range(size):
         for column in range(row + 1):
-            rest = matrix[row, column]
-            for inner in range(column):
-                rest -= matrix[row, inner] * matrix[column, inner]
+            rest = _rest(matrix, row, column)
             matrix[row, column] = sqrt(rest) if column == row else rest / matrix[column, column]
     return matrix[size - 1, size - 1]
 
@@ -34,15 +32,23 @@ def semidefinite_cholesky(matrix: LaneArray, size: int) -> None:
     """Replace the matrix by L, with a column of zeros for each pivot that is not positive."""
     for row in range(size):
         for column in range(row + 1):
-            rest = matrix[row, column]
-            for inner in range(column):
-                rest -= matrix[row, inner] * matrix[column, inner]
-            pivot = matrix[column, column]
+            rest, pivot = _rest(matrix, row, column), matrix[column, column]
             if column == row:
                 matrix[row, row] = where(rest < NEGLIGIBLE * pivot, 0.0, sqrt(maximum(rest, 0.0)))
             else:
                 matrix[row, column] = where(pivot == 0.0, 0.0, rest / pivot)
                 matrix[column, row] = 0.0 * rest
+
+
+@inline
+def _rest(matrix: LaneArray, row: int, column: int) -> Lanes:
+    """An entry less the earlier columns' share. In fours, a long sum waits less on itself."""
+    rest, whole = matrix[row, column], column & ~3
+    for inner in range(0, whole, 4):
+        rest -= dot(matrix[row, inner:], matrix[column, inner:], 4)
+    for inner in range(whole, column):
+        rest -= matrix[row, inner] * matrix[column, inner]
+    return rest
 
 
 @inline
@@ -78,11 +84,11 @@ def invert_lower(factor: LaneArray, size: int) -> None:
     """Replace L by its inverse."""
     for row in range(size):
         reciprocal = 1.0 / factor[row, row]
-        for column in range(row):
-            entry = factor[row, column] * factor[column, column]
-            for inner in range(column + 1, row):
-                entry += factor[row, inner] * factor[inner, column]
-            factor[row, column] = -entry * reciprocal
+        for inner in range(row):
+            multiple = -factor[row, inner] * reciprocal
+            for column in range(inner):
+                factor[row, column] += multiple * factor[inner, column]
+            factor[row, inner] = multiple * factor[inner, inner]
         factor[row, row] = reciprocal
 
 
@@ -92,10 +98,13 @@ def invert_from_factor(factor: LaneArray, size: int) -> None:
     invert_lower(factor, size)
     for row in range(size):
         for column in range(row + 1):
-            entry = factor[row, row] * factor[row, column]
-            for inner in range(row + 1, size):
-                entry += factor[inner, row] * factor[inner, column]
-            factor[row, column] = factor[column, row] = entry
+            factor[row, column] *= factor[row, row]
+        for inner in range(row + 1, size):
+            multiple = factor[inner, row]
+            for column in range(row + 1):
+                factor[row, column] += multiple * factor[inner, column]
+        for column in range(row):
+            factor[column, row] = factor[row, column]
 
 
 @inline

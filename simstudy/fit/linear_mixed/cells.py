@@ -4,11 +4,12 @@ A cell is a run of a unit's rows with equal scale predictors, so a unit is most 
 A block is eight units of a data set, and a layer is one cell of each unit of a block.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.linear_mixed.columns import Columns
+from simstudy.fit.cross_products import Table
+from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.numeric import lanes
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_of_row, bounds_of
@@ -16,9 +17,6 @@ from simstudy.numeric.jit import Fixed, inline, lean_kernel
 from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, as_lanes, local, splat
 from simstudy.numeric.linalg import dot
 from simstudy.numeric.transposed import DEPTH, load_across
-
-if TYPE_CHECKING:
-    from simstudy.fit.linear_mixed.problem import Problem
 
 
 class Cells(NamedTuple):
@@ -31,27 +29,27 @@ class Cells(NamedTuple):
     n_rows: Ints
 
 
-def gather(problem: "Problem") -> Cells:
-    columns, bounds, scale = problem.columns, problem.design.bounds, problem.scale
+def gather(problem: Problem) -> Cells:
+    (_, transform, table, _), scale = problem.columns, problem.scale
     m, q, s = problem.n_fixed + 1, problem.n_effects, len(scale)
     blocks, edges = _seat_units(problem)
     layers, starts, stops = np.arange(blocks[-1] + 1), edges[:-1], edges[1:]
     if s:
         layers, starts, stops = _cut(edges, scale)
         # `_fill` carries only A' Z over to the orthonormal columns.
-        standard, identity = columns.standard(bounds), np.tile(np.eye(m), (len(bounds) - 1, 1, 1))
-        columns = Columns(standard[:-1], standard[-1], identity)
+        table, transform = (problem.data[: m - 1], problem.data[m - 1]), 0 * transform + np.eye(m)
     size = (q + m) * q + (m * (m + 1) // 2 + s if s else 0)
     values = lanes.aligned_zeros(layers[-1], size, WIDTH)
     if s and len(starts):
         own = np.where(stops > starts, scale.take(starts, 1, mode="clip"), 0.0)
         values[:, -s:] = own.reshape(s, -1, WIDTH).swapaxes(0, 1)
     cells = Cells(blocks, layers, values, problem.n_rows)
-    _fill(columns, problem.effect_columns, np.array([starts, stops], float), cells, Fixed(q))
+    spans = np.array([starts, stops], float)
+    _fill(table, np.ascontiguousarray(transform), problem.effect_columns, spans, cells, Fixed(q))
     return cells
 
 
-def _seat_units(problem: "Problem") -> tuple[Ints, Ints]:
+def _seat_units(problem: Problem) -> tuple[Ints, Ints]:
     """The bounds of each data set's blocks, and of the rows in each lane of each block."""
     bounds = problem.design.bounds
     if not problem.levels:
@@ -94,27 +92,26 @@ def _find_ends(codes: Ints, bounds: Ints, blocks: Ints, ends: Ints) -> None:
 
 
 @lean_kernel
-def _fill(columns: Columns, z: Floats, spans: Floats, cells: Cells, q: int) -> None:
+def _fill(table: Table, transform: Floats, z: Floats, spans: Floats, cells: Cells, q: int) -> None:
     """Each lane walks down the rows of its own cell, whose start and stop are in `spans`."""
-    m = len(columns.predictors) + 1
     for index in range(len(cells.n_rows)):
         first, last = cells.layers[cells.blocks[index]], cells.layers[cells.blocks[index + 1]]
         for layer in range(first, last):
             out = as_lanes(cells.values)[layer]
             rows, stop = lanes.load(spans[0], layer * WIDTH), lanes.load(spans[1], layer * WIDTH)
             while lanes.any_lane(rows < stop):
-                _add_rows(columns, z, rows, stop, out, q)
+                _add_rows(table, z, rows, stop, out, q)
                 rows += DEPTH
-            for a in range(m - 1, -1, -1):
+            for a in range(len(table[0]), -1, -1):
                 combined = local(splat(0.0), q)
-                combine(columns.transform[index, a], a + 1, out[q * q :], q, combined)
+                combine(transform[index, a], a + 1, out[q * q :], q, combined)
                 for i in range(q):
                     out[np.uint64((q + a) * q + i)] = combined[i]
 
 
 @inline
-def _add_rows(of: Columns, z: Floats, rows: Lanes, stop: Lanes, out: LaneArray, q: int) -> None:
-    x, y, m, zero = of.predictors, of.outcome, len(of.predictors) + 1, splat(0.0)
+def _add_rows(table: Table, z: Floats, rows: Lanes, stop: Lanes, out: LaneArray, q: int) -> None:
+    (x, y), m, zero = table, len(table[0]) + 1, splat(0.0)
     effects, own, other = local(zero, q, DEPTH), local(zero, DEPTH), local(zero, DEPTH)
     for i in range(q):
         load_across(z[i], rows, stop, effects[i])

@@ -7,20 +7,16 @@ So the sums of l l' for each lag and sign serve every pass.
 
 import numpy as np
 
+from simstudy.fit.cross_products import add_mean_products
 from simstudy.fit.linear_mixed.engine import Scoring, factored
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.model.design import Occasions
 from simstudy.model.grouping import batch_codes
 from simstudy.model.sorting import sort_rows
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.blocks import block_products, block_sums, bounds_of
-from simstudy.numeric.jit import lean_kernel
-from simstudy.numeric.linalg import long_dot
+from simstudy.numeric.blocks import block_of_row, block_products, block_sums, bounds_of
 from simstudy.numeric.optimizer import Derivatives
-from simstudy.numeric.sparse_cholesky import unsigned
 
-# Links that stay in the nearest cache together.
-STRIP = 256
 # REML can peak at a rho of 1, as for a single series. V has no inverse there.
 LARGEST_RHO = 1 - 1e-9
 
@@ -39,8 +35,13 @@ class Chain:
         # Each run of one lag gives two kinds of link. Data set `i` has `bounds[i]:bounds[i + 1]`.
         self.bounds = 2 * np.searchsorted(runs, bounds)
         self.lags, self.counts = np.repeat(lags[runs[:-1]], 2), np.repeat(np.diff(runs), 2)
-        self.sums = np.zeros((m * m, len(self.lags)))
-        _sum_links(problem.data, later, runs, np.empty((m, STRIP)), self.sums)
+        (x, y), means = problem.columns.table, np.zeros((len(self.lags), m, m))
+        for kind, link in enumerate([np.subtract, np.add]):
+            links = link(x[:, 1:], x[:, :-1]).take(later - 1, 1), link(y[later], y[later - 1])
+            add_mean_products(links, runs, means[kind::2])
+        back = problem.columns.transform[block_of_row(self.bounds)]
+        means = back @ (means + np.tril(means, -1).mT) @ back.mT
+        self.sums = means.reshape(-1, m * m).T * self.counts
         self.latest = np.full((len(problem.design), 2, m, m), np.nan)
 
     def evaluate(self, sets: Ints, entries: Floats) -> tuple[Floats, Floats]:
@@ -92,18 +93,3 @@ class Chain:
         products = block_products(weights, self.sums.take(own, 1), bounds).reshape(-1, 3, m, m)
         products[:, 0] += self.problem.n_rows[sets, None, None] * np.eye(m)
         return block_sums(self.counts[own] * logs, bounds), products
-
-
-@lean_kernel
-def _sum_links(data: Floats, later: Ints, runs: Ints, links: Floats, sums: Floats) -> None:
-    for kind in range(sums.shape[1]):
-        rows, sign = later[runs[kind // 2] : runs[kind // 2 + 1]], 1 - 2 * (kind % 2)
-        for start in range(0, len(rows), STRIP):
-            strip, m = rows[start : start + STRIP], len(links)
-            for a in range(m):
-                own = links[a][: len(strip)]
-                for link, row in enumerate(strip):
-                    own[link] = data[a, unsigned(row)] - sign * data[a, unsigned(row - 1)]
-                for b in range(a + 1):
-                    sums[a * m + b, kind] += long_dot(own, links[b])
-                    sums[b * m + a, kind] = sums[a * m + b, kind]

@@ -1,67 +1,73 @@
 """EM's steps, which find starts for Newton's method where `un` residuals are all of V.
 
-Such a step takes one gradient, where Newton's takes one for each of the many parameters.
+Such a step takes one gradient, where Newton's takes one for each of the many parameters. Where the
+likelihood has no maximum, they end in a singular S, and so in NaN.
 """
 
 import numpy as np
 
 from simstudy.fit.linear_mixed.engine import Engine
 from simstudy.fit.linear_mixed.general import General
-from simstudy.fit.linear_mixed.passes import GRADIENT, Passes
+from simstudy.fit.linear_mixed.passes import GRADIENT
+from simstudy.model.grouping import batch_codes
 from simstudy.model.structures.unstructured import CholeskyForm
 from simstudy.numeric.arrays import Bools, Floats, Ints
+from simstudy.numeric.blocks import block_sums, bounds_of
 from simstudy.numeric.linalg import semidefinite_factors
 
-MOST_STEPS, SETTLED, NEARLY_SETTLED = 30, 1e-5, 1e-3
+# The first is a step relative to S, and the second a distance.
+SETTLED, SAME_PLACE, FEWEST_STEPS = 1e-6, 0.05, 30
 # Each scout starts with a faint variance along one direction, which then decides the coefficients.
-SCOUTS, FAINT, SAME_PLACE = 32, 1e-3, 0.03
+SCOUTS, KEPT_SCOUTS, FAINT = 32, 2, 1e-3
 
 
 class Em:
-    def __init__(self, passes: Passes, form: CholeskyForm, n_subjects: Ints) -> None:
-        self.passes, self.form, self.n_subjects = passes, form, n_subjects
+    def __init__(self, engine: General, form: CholeskyForm) -> None:
+        self.problem, self.passes, self.form = engine.problem, engine.passes, form
+        self.subject = self.problem.design.groupings[0]
 
     @classmethod
     def of(cls, engine: Engine) -> "Em | None":
-        if not isinstance(engine, General):
-            return None
         design, form = engine.problem.design, engine.problem.residual
-        if (
-            design.random
-            or design.scale
-            or not (design.occasions and isinstance(form, CholeskyForm))
-        ):
-            return None
-        return cls(engine.passes, form, design.occasions.subject.counts)
+        if isinstance(engine, General) and isinstance(form, CholeskyForm):
+            return None if design.random or design.scale else cls(engine, form)
+        return None
 
-    def settle(self, sets: Ints, points: Floats) -> Floats:
-        return self._points(self._climb(sets, self.form.matrix(points), SETTLED)[0])
+    def is_identified(self) -> Bools:
+        """Sure signs only. A change of V that X can hide has a rank of 2 p at most."""
+        complete = (
+            np.bincount(batch_codes(self.subject, self.problem.design.bounds)) == self.form.order
+        )
+        return block_sums(1.0 * complete, bounds_of(self.subject.counts)) > 2 * self.problem.n_fixed
 
-    def scout(self, sets: Ints, ended: Floats) -> tuple[Floats, Bools]:
-        """The highest point that the scouts reach, and whether all come to where a search ended."""
+    def settle(self, sets: Ints) -> Floats:
+        return self._climb(sets, np.eye(self.form.order)[None])[0][:, 0]
+
+    def scout(self, sets: Ints, ended: Floats) -> Floats:
+        """The highest points that scouts reach away from where a search ended, or else NaN."""
         order, turns = self.form.order, np.arange(1, SCOUTS + 1) ** 2
         axes = np.sin(2 * np.pi * np.outer(turns, np.sqrt(np.arange(order) + 2.3)))
         axes /= np.linalg.norm(axes, axis=1, keepdims=True)
         starts = np.eye(order) - (1 - FAINT) * axes[:, :, None] * axes[:, None]
-        repeated, starts = np.repeat(sets, SCOUTS), np.tile(starts, (len(sets), 1, 1))
-        ends, deviance = self._climb(repeated, starts, NEARLY_SETTLED)
-        ends = ends.reshape(len(sets), SCOUTS, order, order)
-        agree = np.abs(ends - self.form.matrix(ended)[:, None]).max((1, 2, 3)) < SAME_PLACE
-        highest = np.nan_to_num(deviance, nan=np.inf).reshape(-1, SCOUTS).argmin(1)
-        return self._points(ends[np.arange(len(sets)), highest]), agree
+        ends, deviance = self._climb(sets, starts, self.form.matrix(ended))
+        return np.take_along_axis(ends, deviance.argsort(kind="stable")[:, :KEPT_SCOUTS, None], 1)
 
-    def _climb(self, sets: Ints, matrices: Floats, tolerance: float) -> tuple[Floats, Floats]:
-        """Move each S in place. Also gives the deviance before its last step."""
-        active, deviance = np.arange(len(sets)), np.empty(len(sets))
-        for _ in range(MOST_STEPS):
-            own = matrices[active]
-            found = self.passes.run(GRADIENT, sets[active], own.reshape(-1, self.form.order**2))
-            steps = own @ found.gradient.reshape(own.shape) @ own
-            steps /= self.n_subjects[sets[active], None, None]
-            matrices[active], deviance[active] = own - steps, found.terms.sum(1)
-            if not len(active := active[np.abs(steps).max((1, 2)) > tolerance]):
+    def _climb(self, sets: Ints, starts: Floats, homes: Floats | None = None) -> tuple[Floats, ...]:
+        """Where each start leads in each data set, and the deviance. NaN if that is near home."""
+        owners, own = np.arange(len(sets)).repeat(len(starts)), np.tile(starts, (len(sets), 1, 1))
+        ends, deviance, active = own.copy(), np.empty(len(own)), np.arange(len(own))
+        for _ in range(max(self.form.size, FEWEST_STEPS)):
+            if not len(active):
                 break
-        return matrices, deviance
-
-    def _points(self, matrices: Floats) -> Floats:
-        return semidefinite_factors(matrices)[:, self.form.rows, self.form.columns]
+            found = self.passes.run(GRADIENT, sets[owners[active]], own.reshape(len(own), -1))
+            steps = own @ found.gradient.reshape(own.shape)
+            steps /= self.subject.counts[sets[owners[active]], None, None]
+            own -= steps @ own
+            own = (own + own.mT) / 2
+            if homes is not None:
+                own[np.abs(own - homes[owners[active]]).max((1, 2)) < SAME_PLACE] = np.nan
+            ends[active], deviance[active] = own, found.terms.sum(1) + 0 * own[:, 0, 0]
+            going = ((steps * steps.mT).sum((1, 2)) > SETTLED**2) & np.isfinite(deviance[active])
+            active, own = active[going], own[going]
+        points = semidefinite_factors(ends)[:, self.form.rows, self.form.columns]
+        return points.reshape(len(sets), len(starts), -1), deviance.reshape(len(sets), -1)

@@ -10,6 +10,7 @@ last is r itself where there is no dispersion to profile out.
 
 from typing import NamedTuple, Protocol
 
+from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.linalg import lower_inverses, semidefinite_factors
 from simstudy.numeric.optimizer import Derivatives
@@ -28,6 +29,7 @@ class Scoring(NamedTuple):
 
 
 class Engine(Protocol):
+    problem: Problem
     # The relative error of `Scoring.information`.
     precision: float
 

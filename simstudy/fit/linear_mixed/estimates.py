@@ -1,14 +1,13 @@
 """Estimates, their covariance and the log-likelihood in the user's units, from an optimum."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from simstudy.fit.linear_mixed import kenward_roger
 from simstudy.fit.linear_mixed.engine import Engine, Scoring
 from simstudy.fit.linear_mixed.location import solve_location
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.random_effects import exact_limits, snap
-from simstudy.fit.result import Ending, Sensitivity
+from simstudy.fit.result import Ending, Fits, Sensitivity
 from simstudy.model.parameters import Kind
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.complex_step import COMPLEX_STEP
@@ -21,21 +20,10 @@ RIDGE = 1e-8
 PINNED = 1e-8
 
 
-class Estimates(NamedTuple):
-    estimate: Floats
-    covariance: Floats
-    loglik: Floats
-    ending: Ints
-    sensitivity: Sensitivity
-    points: Floats
-    log_dispersion: Floats
-
-
-def read_estimates(problem: Problem, engine: Engine, sets: Ints, optimum: Optimum) -> Estimates:
+def read_estimates(problem: Problem, engine: Engine, sets: Ints, optimum: Optimum) -> Fits:
     """Sensitivity is to the working parameters, then the log dispersion less its profiled value."""
     points, boundary = snap(optimum.point, optimum.hessian, problem.kinds)
-    given = engine.products(sets), problem.basis[sets], problem.dispersion_df[sets]
-    location, covariances, dispersions = solve_location(*given)
+    location, covariances, dispersions = solve_location(problem, sets, engine.products(sets))
     own, log_dispersion = _parameter_covariance(problem, sets, optimum), dispersions[:, -1]
     # A complex step along each of those. The last keeps the values exact where they are on an edge.
     count, fixed = own.shape[1], problem.n_fixed
@@ -48,15 +36,19 @@ def read_estimates(problem: Problem, engine: Engine, sets: Ints, optimum: Optimu
         scoring = engine.scoring(sets[at], optimum.point[at])
         free = _free_variances(problem, sets[at], scoring, entries[-1, at], log_dispersion[at])
         values[at], spread[at] = _on_boundary(problem, values[at], spread[at], free)
+    sensitivity = Sensitivity(covariances[:, -1], covariances[:, :count], own)
     estimate = np.concatenate([location, values], 1)
     covariance = np.zeros((*estimate.shape, estimate.shape[1]))
     covariance[:, :fixed, :fixed], covariance[:, fixed:, fixed:] = covariances[:, -1], spread
+    if problem.spec.df == "kenward_roger":
+        given = sets, points, problem.sd[sets] ** 2 * np.exp(log_dispersion), sensitivity
+        covariance[:, :fixed, :fixed], sensitivity = kenward_roger.adjust(problem, engine, *given)
     ending = np.where(boundary, Ending.BOUNDARY, Ending.CONVERGED)
     ending[np.isnan(own[:, 0, 0])] = Ending.NOT_IDENTIFIED
     ending[~optimum.converged] = Ending.ITERATION_LIMIT
     loglik = optimum.value - _constant(problem, sets) / 2
-    sensitivity = Sensitivity(covariances[:, -1], covariances[:, :count], own)
-    return Estimates(estimate, covariance, loglik, ending, sensitivity, points, log_dispersion)
+    parameters = problem.design.parameters
+    return Fits(parameters, estimate, covariance, loglik, ending, sensitivity=sensitivity)
 
 
 def _parameter_covariance(problem: Problem, sets: Ints, optimum: Optimum) -> Floats:

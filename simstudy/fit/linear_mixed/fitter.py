@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from simstudy.fit.linear_mixed import kenward_roger, marginal
+from simstudy.fit.linear_mixed import marginal
 from simstudy.fit.linear_mixed.choice import choose_engine, is_chain
 from simstudy.fit.linear_mixed.engine import Engine
 from simstudy.fit.linear_mixed.estimates import read_estimates
 from simstudy.fit.linear_mixed.likelihood import MixedLikelihood
 from simstudy.fit.linear_mixed.problem import Problem
-from simstudy.fit.linear_mixed.search import moment_start, search
+from simstudy.fit.linear_mixed.search import first_start, search
 from simstudy.fit.result import Ending, Fits, Sensitivity
 from simstudy.fit.subsets import some_sets
 from simstudy.model.design import Design, Occasions
@@ -76,17 +76,15 @@ def _blank(problem: Problem) -> Fits:
 
 def _fit_sets(problem: Problem, engine: Engine, sets: Ints, fits: Fits) -> Floats:
     """Fill their rows of `fits`, and say by what factor the effects exceed the residuals."""
-    start, identified = moment_start(problem, engine, sets)
+    start, identified = first_start(problem, engine, sets)
     fits.ending[sets], ratios = Ending.NOT_IDENTIFIED, np.zeros(len(sets))
     if not len(sets := sets[identified]):
         return ratios
     optimum = search(problem, engine, sets, start[identified])
     found = read_estimates(problem, engine, sets, optimum)
-    if problem.spec.df == "kenward_roger":
-        found = kenward_roger.adjust(problem, engine, sets, found)
-    ratios[identified] = np.abs(optimum.point[:, : problem.effects.size]).max(1, initial=0)
+    ratios[identified] = problem.ratios(optimum.point)
     found.ending[(ratios[identified] > NO_RESIDUALS) & ~optimum.converged] = Ending.PERFECT_FIT
-    _copy(fits, sets, Fits(fits.parameters, *found[:4], sensitivity=found.sensitivity))
+    _copy(fits, sets, found)
     return ratios
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import lean_kernel
 from simstudy.numeric.linalg import dot, invert_lower
@@ -18,12 +19,12 @@ class Location(NamedTuple):
     log_dispersion: Floats
 
 
-def solve_location(products: Floats, basis: Floats, df: Ints) -> Location:
-    """Of `Engine.products`. `df` is 0 where there is no dispersion."""
-    sets, count, m, _ = products.shape
-    shapes = (sets, m - 1), (sets, count, m - 1, m - 1), (sets, count)
-    found = Location(*map(np.empty, shapes))
-    _solve_each(products, basis, df, np.zeros((m + 1, m)), found)
+def solve_location(problem: Problem, sets: Ints, products: Floats) -> Location:
+    """Of `Engine.products`."""
+    (_, count, m, _), df = products.shape, problem.dispersion_df[sets]
+    shapes = (m - 1,), (count, m - 1, m - 1), (count,)
+    found = Location(*(np.empty((len(sets), *shape)) for shape in shapes))
+    _solve_each(products, problem.basis[sets], df, np.zeros((m + 1, m)), found)
     return found
 
 

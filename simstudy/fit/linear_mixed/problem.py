@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.fit.linear_mixed.columns import standardize
+from simstudy.fit.cross_products import factorize
 from simstudy.fit.random_effects import Effects, named_matrices, spans
 from simstudy.fit.result import Ending
 from simstudy.model.design import Design, Grouping
@@ -27,6 +27,8 @@ from simstudy.numeric.linalg import lower_inverses
 
 # In standard units, this stands in for a residual variance of 0, which has no inverse.
 SMALLEST_VARIANCE = 1e-9
+# The factor of precision that the columns may lose. M may be a small difference of their sums.
+LARGEST_LOSS = 1e3
 
 
 class Level(NamedTuple):
@@ -83,7 +85,8 @@ class Problem:
         if root_weights is not None:
             predictors, outcome = predictors * root_weights, outcome * root_weights
             self.log_weights = block_sums(2 * np.log(root_weights), design.bounds)
-        self.columns, self.basis = standardize(predictors, outcome, design.bounds)
+        self.columns = factorize(predictors, outcome, design.bounds, LARGEST_LOSS)
+        self.basis = np.ascontiguousarray(self.columns.factor)
         self.pivots = self.basis.diagonal(0, 1, 2)
         self.sd = self.pivots[:, -1] + (self.pivots[:, -1] == 0)
         order = sorted(range(len(self.places)), key=lambda term: self.places[term].start)
@@ -93,8 +96,8 @@ class Problem:
     @cached_property
     def data(self) -> Floats:
         """The orthonormal columns of X and y, then Z."""
-        data = self.columns.standard(self.design.bounds, self.n_effects)
-        data[self.n_fixed + 1 :] = self.effect_columns
+        data = np.vstack([*self.columns.table, self.effect_columns])
+        orthonormal(data[: self.n_fixed + 1], self.design.bounds)
         return data
 
     def _standardize_scale(self) -> None:
@@ -120,14 +123,15 @@ class Problem:
         """Which working parameters are of this kind."""
         return of_kind(self.kinds, kind)
 
+    def ratios(self, points: Floats) -> Floats:
+        """By what factor the largest effects exceed the residuals."""
+        return np.abs(points[:, : self.effects.size]).max(1, initial=0)
+
     def faults(self) -> Ints:
         """Why a data set cannot be fitted, or `CONVERGED` if it can."""
-        ending = np.zeros(len(self.design), np.int64)
+        ending = self.columns.faults()
         if self.residual.order < self.residual.structure.least_levels:
-            ending[:] = Ending.NOT_IDENTIFIED
-        if not self.pivots.all():
-            ending[self.pivots[:, -1] == 0] = Ending.PERFECT_FIT
-            ending[~self.pivots[:, :-1].all(1)] = Ending.RANK_DEFICIENT
+            ending[ending == Ending.CONVERGED] = Ending.NOT_IDENTIFIED
         if self.design.scale:
             ending[~self.scale_basis.diagonal(0, 1, 2).all(1)] = Ending.RANK_DEFICIENT
         check = self.sd + self.log_weights

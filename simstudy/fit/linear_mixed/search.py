@@ -17,14 +17,23 @@ TOLERANCE = 1e-10
 # Where the random effects dwarf the residuals, M is a small difference of large sums.
 NOISE = 1e-6
 SMALLEST_SHARE, LARGEST_SCALE_STEP, UNEQUAL_SLOPE = 0.01, 1.0, 0.3
-FIRST_PASSES, FAR_START = 12, 30.0
+FIRST_PASSES, COSTLY_PASSES, MOST_PASSES, FAR_START = 12, 24, 200, 30.0
 # A grouping factor has few units below this many for each parameter that rests on them.
 UNITS_EACH, SUBJECTS_AN_OCCASION, MANY_UNITS = 5, 3, 50
 SCATTERED_STARTS, FAINT_START, WIDEST_START, WIDEST_SWING = 5, 0.05, 8.0, 1.5
 FEW_OCCASIONS, LOW_ROOT = 12, 0.1
 
 
-def moment_start(problem: Problem, engine: Engine, sets: Ints) -> tuple[Floats, Bools]:
+def first_start(problem: Problem, engine: Engine, sets: Ints) -> tuple[Floats, Bools]:
+    """A start for each data set, and whether its design identifies the parameters."""
+    if not (em := Em.of(engine)):
+        return _moment_start(problem, engine, sets)
+    identified = em.is_identified()[sets]
+    identified[~identified] = _moment_start(problem, engine, sets[~identified])[1]
+    return em.settle(sets), identified
+
+
+def _moment_start(problem: Problem, engine: Engine, sets: Ints) -> tuple[Floats, Bools]:
     """Rao's MINQUE, which is one scoring step, and whether the design identifies the parameters.
 
     In a balanced layout this is already the REML estimate.
@@ -55,7 +64,7 @@ def search(problem: Problem, engine: Engine, sets: Ints, start: Floats) -> Optim
     """The highest maximum found. The engine's last points are those that this returns."""
     climb = partial(maximize, engine.objective, tolerance=TOLERANCE, noise=NOISE)
     em = Em.of(engine)
-    best = climb(em.settle(sets, start) if em else start, sets, max_passes=FIRST_PASSES)
+    best = climb(start, sets, max_passes=FIRST_PASSES)
     if len(slow := np.flatnonzero(~best.converged)):
         starts = _less_one_rank(problem, sets[slow], best.point[slow])
         found = climb(starts, sets[slow], max_passes=FIRST_PASSES)
@@ -63,16 +72,19 @@ def search(problem: Problem, engine: Engine, sets: Ints, start: Floats) -> Optim
         best.put(slow[better], found, better)
     doubted = np.flatnonzero(_doubtful(problem, sets, start, best))
     if em and len(doubted):
-        scouted, agree = em.scout(sets[doubted], best.point[doubted])
-        agree &= best.converged[doubted]
-        doubted, scouted = doubted[~agree], scouted[~agree]
+        scouted = em.scout(sets[doubted], best.point[doubted])
+        unsure = np.isfinite(scouted[:, 0, 0]) | ~best.converged[doubted]
+        doubted, scouted = doubted[unsure], scouted[unsure]
     if not len(doubted):
         return best
-    starts = _other_starts(problem, sets[doubted], best.point[doubted])
-    if em:
-        starts = np.concatenate([starts, scouted[:, None], start[doubted, None]], 1)
+    starts, passes = _other_starts(problem, sets[doubted], best.point[doubted]), MOST_PASSES
+    if em and problem.residual.order > FEW_OCCASIONS:
+        starts, passes = np.hstack([starts[:, :1], scouted]), COSTLY_PASSES
+    elif em:
+        moments = _moment_start(problem, engine, sets[doubted])[0]
+        starts = np.hstack([starts, scouted, moments[:, None]])
     count = starts.shape[1]
-    found = climb(starts.reshape(-1, start.shape[1]), np.repeat(sets[doubted], count))
+    found = climb(np.concatenate(starts), sets[doubted].repeat(count), max_passes=passes)
     heights = np.where(found.converged, found.value, -np.inf).reshape(-1, count)
     # The first start is the first search's end, which keeps its place unless truly beaten.
     heights[:, 0] += NOISE

@@ -7,15 +7,7 @@ import numpy as np
 
 from simstudy.model.parameters import Kind
 from simstudy.model.structures.spherical import SphericalForm
-from simstudy.model.structures.structure import (
-    Form,
-    Name,
-    Structure,
-    after_one,
-    lags,
-    start_rho,
-    start_variances,
-)
+from simstudy.model.structures.structure import Form, Name, Structure, after_one, lags
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import unit_rows
 from simstudy.numeric.complex_step import slopes
@@ -120,10 +112,6 @@ class _Innovations(Form):
         innovations = np.where(np.arange(self.order) == 0, 1, np.cos(angle))
         return sd * powers * innovations * np.tri(self.order)
 
-    def near(self, matrices: Floats) -> Floats:
-        variance = start_variances(matrices)[:, 0]
-        return np.stack([np.sqrt(variance), np.arcsin(start_rho(matrices[:, 0, 1] / variance))], -1)
-
 
 class _LaggedForm(Form):
     """Roots of the variances, then the angles of `by_lag`'s sines.
@@ -155,19 +143,6 @@ class _LaggedForm(Form):
         by_lag = np.add.reduceat(by_pair.take(order, -1), firsts[:-1], -1)
         by_angle = (slopes(self._by_lag, angles) * by_lag).sum(-1)
         return np.concatenate([by_root, np.moveaxis(by_angle, 0, -1)], -1)
-
-    def near(self, matrices: Floats) -> Floats:
-        variances, points = start_variances(matrices), np.zeros((len(matrices), self.size))
-        points[:, : self.n_roots] = variances[:, : self.n_roots] ** (0.5 / self.power)
-        if "a" in self.kinds:
-            raised = np.where(self.lags == 0, variances[:, None], matrices)
-            # The correlation at lag 1 is linear in the first sine, and is 1 where that is.
-            rho, middle = (
-                self.structure.pattern_values(raised)[0],
-                self._by_lag(0 * points[:, self.n_roots :]),
-            )
-            points[:, self.n_roots] = np.arcsin(start_rho(1 - (1 - rho[:, 0]) / (1 - middle[:, 1])))
-        return points
 
     def _sd(self, points: Floats) -> Floats:
         if self.n_roots:

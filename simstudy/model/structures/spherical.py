@@ -5,13 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simstudy.model.parameters import Kind
-from simstudy.model.structures.structure import (
-    SMALLEST_START_VARIANCE,
-    Form,
-    Name,
-    Structure,
-    of_kind,
-)
+from simstudy.model.structures.structure import Form, Name, Structure
 from simstudy.numeric.arrays import Floats
 
 
@@ -54,7 +48,3 @@ class SphericalForm(Form):
 
     def factor(self, points: Floats) -> Floats:
         return (points[..., None, None] * self.basis).sum(-3)
-
-    def near(self, matrices: Floats) -> Floats:
-        shares = (matrices[:, None] * self.basis).sum((-2, -1)) / (self.basis**2).sum((-2, -1))
-        return np.sqrt(np.maximum(shares, SMALLEST_START_VARIANCE)) * of_kind(self.kinds, "s")

@@ -6,7 +6,6 @@ Arrays may have leading axes and may be complex, so that a complex step differen
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -94,7 +93,7 @@ class Structure(ABC):
         return self.residual_form(order)
 
 
-class Form(ABC):
+class Form:
     """The working parameters, or points (..., size), of a structure over `order` levels.
 
     Any real point gives a valid matrix, and each boundary (a variance of 0, a correlation at its
@@ -105,10 +104,20 @@ class Form(ABC):
 
     def __init__(self, structure: Structure, order: int, kinds: str) -> None:
         self.structure, self.order, self.kinds, self.size = structure, order, kinds, len(kinds)
+        # A point well inside the range, with variances of 1.
+        self.usual = of_kind(kinds, "s") + USUAL_RHO * of_kind(kinds, "a")
 
-    @abstractmethod
     def near(self, matrices: Floats) -> Floats:
-        """Points whose matrices are close to these (sets, order, order), which may be invalid."""
+        """Points whose matrices are close to these (sets, order, order), which may be invalid.
+
+        A matrix is taken to be linear in the spreads' squares, the sines and the free parameters.
+        """
+        lines = slopes(self.matrix, self.usual).reshape(self.size, -1)
+        changes = (matrices - self.matrix(self.usual)).reshape(len(matrices), 1, self.order**2)
+        steps = (changes * np.linalg.pinv(lines).T).sum(-1)
+        spreads = np.sqrt(np.maximum(1 + 2 * steps, SMALLEST_START_VARIANCE))
+        angles = np.arcsin(start_rho(np.sin(USUAL_RHO) + np.cos(USUAL_RHO) * steps))
+        return np.select([of_kind(self.kinds, kind) for kind in "sa"], [spreads, angles], steps)
 
     def factor(self, points: Floats) -> Floats:
         """F, where the matrix is F F'. A form without one defines `matrix` and `pull_back`."""
@@ -122,11 +131,6 @@ class Form(ABC):
         """A function's gradient by the points, from its symmetric gradient by the matrix."""
         by_factor = 2 * gradient @ self.factor(points)
         return np.moveaxis((slopes(self.factor, points) * by_factor).sum((-2, -1)), 0, -1)
-
-    @cached_property
-    def usual(self) -> Floats:
-        """A point well inside the range, with variances of 1."""
-        return self.near(np.eye(self.order)[None])[0] + USUAL_RHO * of_kind(self.kinds, "a")
 
 
 def of_kind(kinds: str, wanted: str) -> Bools:
@@ -142,10 +146,6 @@ def lags(size: int) -> Ints:
 def after_one(values: Floats) -> Floats:
     """These correlations, after that of a level with itself."""
     return np.concatenate([np.ones((*values.shape[:-1], 1), values.dtype), values], -1)
-
-
-def start_variances(matrices: Floats) -> Floats:
-    return np.maximum(matrices.diagonal(0, 1, 2), SMALLEST_START_VARIANCE)
 
 
 def start_rho(rho: Floats) -> Floats:

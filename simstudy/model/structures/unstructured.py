@@ -7,12 +7,12 @@ import numpy as np
 
 from simstudy.model.parameters import Kind
 from simstudy.model.structures.structure import (
+    SMALLEST_START_VARIANCE,
     USUAL_RHO,
     Form,
     Name,
     Structure,
     start_rho,
-    start_variances,
 )
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.linalg import semidefinite_factors
@@ -56,7 +56,8 @@ class CholeskyForm(Form):
     def near(self, matrices: Floats) -> Floats:
         if self.order == 1:
             return np.sqrt(np.maximum(matrices[:, 0], 0))
-        sd, identity = np.sqrt(start_variances(matrices)), np.eye(self.order)
+        sd = np.sqrt(np.maximum(matrices.diagonal(0, 1, 2), SMALLEST_START_VARIANCE))
+        identity = np.eye(self.order)
         correlations = start_rho(matrices / (sd[:, :, None] * sd[:, None, :]))
         factor = semidefinite_factors(np.where(identity, 1.0, correlations))
         factor += identity * (factor == 0) * USUAL_RHO

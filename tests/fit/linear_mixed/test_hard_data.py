@@ -73,6 +73,9 @@ def test_effects_may_dwarf_the_residuals(random):
     frames = [layout(seed, 30, 6, between=1e3) for seed in range(10)]
     fits = fitted({"formula": f"y ~ 1 + {random}"}, *frames)[2]
     assert_allclose(satterthwaite_rows(fits.sensitivity), 29, rtol=1e-3)
+    # In a balanced layout Kenward and Roger's adjustment is 0.
+    adjusted = fitted({"formula": f"y ~ 1 + {random}", "df": "kenward_roger"}, *frames)[2]
+    assert_allclose(errors(adjusted)[:, 0], errors(fits)[:, 0], rtol=3e-4)
 
 
 def test_the_determinant_of_many_units_does_not_overflow():
@@ -123,6 +126,7 @@ def test_a_residual_variance_can_be_exactly_0(keys):
         {"formula": "y ~ x + (1 + I(0 * x) | id)"},
         over_time("cs", "y ~ x + (1 | id)"),
         over_time("un", "y ~ x + (1 | id)"),
+        over_time("un", "y ~ x + factor(id)"),
         *(
             {"formula": "y ~ x", "residual": {"structure": s, "time": "once", "subject": "x"}}
             for s in ("cs", "ar1", "arh1", "hf")

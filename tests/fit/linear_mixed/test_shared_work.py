@@ -72,9 +72,20 @@ def test_a_chain_that_peaks_at_a_rho_of_1_regresses_the_differences():
 def test_em_steps_near_the_maximum_of_unstructured_residuals():
     spec, design, fits = fitted(over_time("un", "y ~ x"), panel(0, 60, 4).query("time <= id % 9"))
     problem, first = Problem(design, spec), np.zeros(1, np.int64)
-    settled = Em.of(General(problem)).settle(first, problem.usual(first))
+    settled = Em.of(General(problem)).settle(first)
     values = problem.values(first, problem.entries(first, settled), np.zeros(1))
     assert_allclose(values[0], fits.estimate[0, 2:], atol=1e-3)
+
+
+def test_many_occasions_have_the_sample_covariance_or_end_within_few_passes(monkeypatch):
+    keys, passes, objective = over_time("un", "y ~ factor(time)"), [], General.objective
+    monkeypatch.setattr(General, "objective", lambda *given: passes.append(1) or objective(*given))
+    enough, too_few = panel(0, 18, 14), panel(0, 40, 14).query("time < 5 + id % 10")
+    fits = fitted(keys, enough, too_few, panel(0, 13, 14))[2]
+    assert fits.ending.tolist() == [Ending.CONVERGED, *2 * [Ending.ITERATION_LIMIT]]
+    expected = enough.y.to_numpy().reshape(18, 14).var(0, ddof=1)
+    assert_allclose(fits.estimate[0, 14:28], expected, rtol=1e-5)
+    assert len(passes) < 60
 
 
 def test_scouts_find_higher_maxima_among_very_few_subjects(monkeypatch):
