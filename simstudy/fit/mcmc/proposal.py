@@ -71,7 +71,8 @@ class Proposal:
         (g, t), excess = _features(z), weights - 1
         mean = z @ excess[:, None] / len(weights)
         weighted = np.linalg.cholesky((z - mean) * weights @ (z - mean).T)
-        root = weighted @ np.linalg.inv(np.linalg.cholesky(z @ z.T)) * self.widths
+        root = weighted @ np.linalg.inv(np.linalg.cholesky(z @ z.T))
+        root = _shrunk(root, np.tril(_noise(excess, z, z), -1) / len(weights) ** 2) * self.widths
         skew = _scoring_step(excess, z * g - t / 2, np.ones((1, len(weights))), LARGEST_SKEW)
         bend = _scoring_step(excess, z, g[: self.steering], LARGEST_BEND)
         stretch = _scoring_step(excess, z * z - 1, t[: self.steering], LARGEST_STRETCH)
@@ -104,7 +105,15 @@ def _flattened(weights: Floats) -> Floats:
 
 
 def _scoring_step(excess: Floats, left: Floats, right: Floats, limit: float) -> Floats:
-    """For coefficients with the scores left[k] right[j], shrunk by the share that is noise."""
-    signal, noise = left * excess @ right.T, (left * excess) ** 2 @ (right**2).T
-    step = (signal - noise / signal) / (left**2 @ (right**2).T)
-    return np.where(signal**2 > noise, step.clip(-limit, limit), 0)
+    """For coefficients with the scores left[k] right[j]."""
+    signal = _shrunk(left * excess @ right.T, _noise(excess, left, right))
+    return np.clip(signal / (left**2 @ (right**2).T), -limit, limit)
+
+
+def _noise(excess: Floats, left: Floats, right: Floats) -> Floats:
+    return (left * excess) ** 2 @ (right**2).T
+
+
+def _shrunk(signal: Floats, noise: Floats) -> Floats:
+    """By the share of its square that is noise."""
+    return np.where(signal**2 > noise, signal - noise / signal, 0)
