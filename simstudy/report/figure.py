@@ -64,10 +64,10 @@ def evenly(count: int, most: int) -> Ints:
 
 def records(columns: Any) -> Spec:
     """Named columns as a plot's data. JSON has no NaN or infinity, so those become missing."""
-    arrays = [np.asarray(values) for _, values in columns.items()]
-    lists = [np.ma.masked_invalid(a) if a.dtype.kind == "f" else a for a in arrays]
-    rows = zip(*(values.tolist() for values in lists), strict=True)
-    return {"values": [dict(zip(columns, row, strict=True)) for row in rows]}
+    arrays, null = [np.asarray(values) for _, values in columns.items()], np.array(None)
+    lists = [np.where(np.isfinite(a), a, null) if a.dtype.kind == "f" else a for a in arrays]
+    names, rows = list(columns), zip(*(values.tolist() for values in lists), strict=True)
+    return {"values": [dict(zip(names, row, strict=True)) for row in rows]}
 
 
 @dataclass(frozen=True, repr=False)

@@ -31,8 +31,8 @@ def lined_up(window: range, stored: Mapping[str, Stored], places: Places) -> Blo
     status = np.full((rows, len(window)), ABSENT, np.int8)
     for name, (numbers, outcome) in stored.items():
         # A user's own fitter may have left terms out, whose fits still count.
-        if len(outcome.terms) < len(places[name]):
-            status[np.ix_(list(places[name].values()), numbers - window.start)] = outcome.status
+        for term in places[name].keys() - outcome.terms:
+            status[places[name][term], numbers - window.start] = outcome.status
         own = np.array([places[name][term] for term in outcome.terms])
         at = own if len(numbers) == len(window) else np.ix_(own, numbers - window.start)
         status[at] = outcome.status

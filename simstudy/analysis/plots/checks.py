@@ -16,8 +16,8 @@ DOTS, ZERO = layer(DOT, tooltip="row"), layer(GUIDE, {"y": [0]}, x=None)
 def residuals(fit: Tables) -> dict[str, Figure]:
     """With the mean residual in each tenth of the fitted values."""
     table, y = _residuals(fit)
-    tenths = np.array_split(np.argsort(table["x"].to_numpy()), np.clip(len(table) // 8, 1, 10))
-    means = pd.DataFrame(table.iloc[rows].mean() for rows in tenths)
+    tenths = np.array_split(table.sort_values("x").to_numpy(), np.clip(len(table) // 8, 1, 10))
+    means = pd.DataFrame([tenth.mean(axis=0) for tenth in tenths], columns=table.columns)
     trend = layer({"type": "line", "color": RED, "strokeWidth": 1.5}, means)
     x = number("x", title="Fitted value", scale=FREE)
     return {"Residuals against fitted values": _figure(_sample(table), [DOTS, ZERO, trend], x, y)}
@@ -36,7 +36,8 @@ def quantiles(fit: Tables) -> dict[str, Figure]:
 
 def influence(fit: Tables) -> dict[str, Figure]:
     """The three rows with the largest Cook's distance are named."""
-    table = fit.influence().rename(columns={"leverage": "x", "studentized_external": "y"})
+    columns = {"leverage": "x", "studentized_external": "y", "cooks_d": "cooks_d"}
+    table = fit.influence().filter(columns).rename(columns=columns)
     size = {"title": "Cook's distance", "scale": {"range": [12, 260]}, "legend": {"tickCount": 3}}
     dots = layer(DOT, size=number("cooks_d", **size), tooltip="row")
     worst = _named(table.nlargest(3, "cooks_d"))
@@ -92,7 +93,7 @@ def _sample(table: pd.DataFrame, by: str = "y", *also: str) -> pd.DataFrame:
 
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(row=[*map(str, table.index)])
+    return table.assign(row=[*map(str, table.index.tolist())])
 
 
 def _figure(table: pd.DataFrame, marks: list[Spec], x: Spec, y: Spec) -> Figure:
