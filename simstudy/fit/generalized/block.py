@@ -1,177 +1,137 @@
-"""One block of rows as the kernel sees it, and what it does with each row.
+"""One block of rows as the traced kernel sees it, and what it does with each row.
 
 The effects of a row's cell are F u, with u standard normal. Its predictors are their fixed part
-plus V u, where V = Z F is its loading. A name that ends in `_bar` is the log-likelihood's
-derivative by what it names.
+plus Z F u. Cells and rows count from the start of their block.
 """
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from simstudy.fit.generalized import densities
-from simstudy.fit.generalized.layout import COLUMNS, OFFSET, OUTCOME, TRIALS, Joins
-from simstudy.model.families import multinomial
-from simstudy.model.families.family import Pair
-from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.elementary import exp
-from simstudy.numeric.jit import inline, switch
-from simstudy.numeric.lanes import LaneArray, Lanes, as_lanes, splat
-from simstudy.numeric.linalg import add_outer, add_times
-from simstudy.numeric.sparse_cholesky import unsigned
+import numpy as np
 
-# What is kept of each row: the fixed part of its predictors, and their value and exp at the mode.
-FIXED, ETA, EXP_ETA = range(3)
-# The vectors over the effects, and the matrices over the entries of L.
-MODE, MODE_BAR, STEP = range(3)
-ROOT, ROOT_BAR = range(2)
+from simstudy.fit.generalized.layout import COLUMNS, OFFSET, OUTCOME, TRIALS, Joins, Layout
+from simstudy.model.families.family import Density, Expansion, Pair
+from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.elementary import exp, log
+from simstudy.numeric.jit import inline
+from simstudy.numeric.lanes import any_lane, splat
+from simstudy.numeric.traced import Array, Value, call, lanes, loop, scratch, summed, variable
+from simstudy.numeric.unrolled import Number, Numbers
 
 
 class Form(NamedTuple):
-    """What a kernel is compiled for: all `Fixed`."""
+    """What a kernel is compiled for."""
 
-    # A place in `DENSITIES`. Several predictors a row take the multinomial's instead.
-    density: int
-    # Predictors a row, and random effects a cell.
+    density: Density
+    normaliser: Callable[..., Number] | None
     width: int
-    size: int
-    # 1 if the lanes hold eight blocks, and 0 if they hold one block at eight points.
-    packed: int
+    # The predictor that each of a cell's effects adds to, and the places of F that are not 0.
+    targets: tuple[int, ...]
+    free: tuple[tuple[int, int], ...]
+    # How many effects are the cell's own, and whether Z is all ones.
+    inner: int
+    flat: bool
+    # Whether the lanes hold eight blocks, or else one block at eight points.
+    packed: bool
 
 
-class Row(NamedTuple):
-    """What is known of the row in hand. It lives in registers, and what goes unused is dropped."""
+class Model(NamedTuple):
+    """A batch. The columns of `data` are z and then x."""
 
-    loading: LaneArray
-    eta: LaneArray
-    exp_eta: LaneArray
-    score: LaneArray
-    skew: LaneArray
-    weight: LaneArray
-
-
-class Block(NamedTuple):
-    """The columns of `data` are z and then x. Effect k adds to the predictor `targets[k]`."""
-
-    form: Form
     data: Floats
-    targets: Ints
-    rows: Ints
+    layout: Layout
     joins: Joins
-    # The first and the end of its cells and of its effects, and its first row.
-    cells: tuple[int, int]
-    effects: tuple[int, int]
-    first: int
-    factor: LaneArray
-    shape: Lanes
-    # By the coefficients, and then by the rows of F.
-    gradient: LaneArray
-    row: Row
-    # (its rows, 3, width), and then two arrays over the whole batch.
-    kept: LaneArray
-    vectors: LaneArray
-    matrices: LaneArray
+    # For each parameter: its column of the data, its predictor, and its entry of (1, u).
+    entries: Ints
+    most_cells: int
+    most_rows: int
+    # Lanes over all the effects, and over the entries of L: see `laplace`.
+    mode: Floats
+    root: Floats
+    mode_bar: Floats
+    root_bar: Floats
+
+
+class Block:
+    """The block in hand."""
+
+    def __init__(self, form: Form, model: Numbers) -> None:
+        self.form, self.model, self.width, self.size = form, model, form.width, len(form.targets)
+        self.mode, self.root, self.mode_bar, self.root_bar = map(lanes, model[-4:])
+        # With one grouping, a packed block is one cell.
+        self.single = form.packed and form.inner == self.size
+        # How many columns there are, and how many parameters but for the shape.
+        self.columns, self.count = model.data.extents[0] - COLUMNS, model.entries.extents[0]
+        # Each row's predictors and their exp: the fixed part, and at the mode.
+        self.fixed, self.centre = (scratch(model.most_rows, shape=(2, form.width)) for _ in "ab")
+        self.found = scratch(self.count * form.packed + 1, self.count)
+        self.gradient = self.found[0]
+
+    def start(self, index: Value, point: Array) -> Number:
+        """Take a block in hand at a direct point, and return its densities' normalisers."""
+        model, cells, levels = self.model, self.model.layout.cells, self.model.layout.packing.levels
+        self.first_cell = cells[index]
+        self.n_cells = 1 if self.single else cells[index + 1] - cells[index]
+        self.first_row, self.effects = (
+            levels[index],
+            (model.joins.bounds[index], model.joins.bounds[index + 1]),
+        )
+        self.given = (lanes(model.data) if self.form.packed else model.data).after(0, levels[index])
+        self.data, columns = self.given.after(COLUMNS), self.columns - self.size
+        self.factor, self.shape = np.zeros((self.size, self.size), object), point[self.count]
+        for place, entry in enumerate(self.form.free):
+            self.factor[entry] = point[columns * self.width + place]
+        total, firsts = variable(0), np.arange(self.width).astype(object) * columns
+        for row in loop(levels[index + 1] - levels[index]):
+            parts = (point[firsts + c] * self.data[c + self.size, row] for c in loop(columns))
+            fixed = summed(parts, self.width) + self.given[OFFSET, row]
+            self.fixed[row] = [fixed, exps(fixed)]
+            if self.form.normaliser:
+                total[()] += call(self.form.normaliser, *self._outcome(row), self.shape)
+        return total[()]
+
+    def _outcome(self, row: Number) -> Pair:
+        return self.given[OUTCOME, row], self.given[TRIALS, row]
+
+    def cells(self) -> Iterator[Value]:
+        return loop(self.n_cells)
+
+    def span(self, cell: Value) -> tuple[Value, Value]:
+        """The start and the end of the cell's rows."""
+        bounds, own = self.model.layout.rows, self.first_cell + cell
+        return bounds[own] - self.first_row, bounds[own + 1] - self.first_row
+
+    def joins(self, cell: Value) -> tuple[Numbers, Numbers]:
+        """The places of the cell's effects, and of their pairs."""
+        joins, own = self.model.joins, self.first_cell + cell
+        return joins.effects.of(self.size)[own], joins.places.of(self.size, self.size)[own]
+
+    def rows(
+        self, span: Pair, derive: Callable[[Numbers], Numbers] = lambda z: z
+    ) -> Iterator[Pair]:
+        """Each row, with its Z or what is derived from that: only once, if Z never changes."""
+        adds = np.equal.outer(range(self.width), self.form.targets).astype(object) * 1
+        shared = derive(adds) if self.form.flat else None
+        for row in loop(*span):
+            z = [self.data[k, row] for k in range(self.size)]
+            yield row, shared if self.form.flat else derive(adds * z)
+
+    def expand(self, row: Value, eta: Numbers, t: Numbers) -> Expansion:
+        """The row's density at these predictors, whose exp is `t`."""
+        return self.form.density(*self._outcome(row), eta, t, self.shape)
+
+    def at_mode(self, row: Value) -> Expansion:
+        return self.expand(row, *self.centre[row])
+
+
+def exps(numbers: Numbers) -> Numbers:
+    return np.array([call(exp, number * 1.0) for number in numbers])
 
 
 @inline
-def gather(source: LaneArray, places: Ints, part: LaneArray) -> None:
-    for k in range(len(part)):
-        part[k] = source[unsigned(places[k])]
-
-
-@inline
-def add_part(part: LaneArray, places: Ints, total: LaneArray) -> None:
-    """The reverse of `gather`."""
-    for k in range(len(part)):
-        total[unsigned(places[k])] += part[k]
-
-
-_entry = switch(
-    inline(lambda data, array, row: data[array, row, 0]),
-    inline(lambda data, array, row: as_lanes(data)[array, row]),
-)
-
-
-@inline
-def _read(block: Block, array: int, row: int) -> Lanes:
-    return _entry(block.form.packed, block.data, array, row)
-
-
-@inline
-def _target(block: Block, effect: int) -> int:
-    return block.targets[effect] if block.form.width > 1 else 0
-
-
-@inline
-def start_row(block: Block, row: int, coefficients: LaneArray) -> Lanes:
-    """Keep the fixed part of the row's predictors, and return its density's normaliser."""
-    first, y, n = COLUMNS + block.form.size, _read(block, OUTCOME, row), _read(block, TRIALS, row)
-    for a in range(block.form.width):
-        fixed, own = splat(0.0) + _read(block, OFFSET, row), a * (len(block.data) - first)
-        for column in range(len(block.data) - first):
-            fixed += _read(block, first + column, row) * coefficients[own + column]
-        block.kept[row - block.first, FIXED, a] = fixed
-    return densities.normaliser(block.form.density, y, n, block.shape)
-
-
-@inline
-def take(block: Block, row: int) -> None:
-    """Take a row in hand: find its loading, and recall its predictors at the mode."""
-    known, kept, size = block.row, block.kept[row - block.first], block.form.size
-    for a in range(block.form.width):
-        known.eta[a], known.exp_eta[a] = kept[ETA, a], kept[EXP_ETA, a]
-        for j in range(size):
-            known.loading[a, j] = splat(0.0)
-    for k in range(size):
-        for j in range(size):
-            known.loading[_target(block, k), j] += (
-                _read(block, COLUMNS + k, row) * block.factor[k, j]
-            )
-
-
-@inline
-def take_at(block: Block, row: int, u: LaneArray) -> None:
-    """Take a row in hand, with the predictors at a new guess of the mode."""
-    known, kept = block.row, block.kept[row - block.first]
-    take(block, row)
-    for a in range(block.form.width):
-        known.eta[a] = kept[FIXED, a]
-    add_times(known.loading, u, known.eta)
-    for a in range(block.form.width):
-        kept[ETA, a] = known.eta[a]
-        kept[EXP_ETA, a] = known.exp_eta[a] = exp(known.eta[a])
-
-
-@inline
-def density(block: Block, row: int) -> Pair:
-    """The log density at the predictors in hand. It also sets their derivatives."""
-    y, n = _read(block, OUTCOME, row), _read(block, TRIALS, row)
-    form, known = block.form, block.row
-    if form.width > 1:
-        return multinomial.expand(y, n, known.eta, known.exp_eta, known.score, known.weight)
-    eta, t = known.eta[0], known.exp_eta[0]
-    found = densities.derivatives(form.density, y, n, eta, t, block.shape)
-    known.score[0], known.weight[0, 0], known.skew[0], _ = found
-    return densities.log_density(form.density, y, n, eta, t, block.shape)
-
-
-@inline
-def pull_weight(block: Block, row: int, weight_bar: LaneArray, eta_bar: LaneArray) -> None:
-    """Set `eta_bar`, after `density`."""
-    if block.form.width > 1:
-        multinomial.weight_slopes(_read(block, TRIALS, row), block.row.exp_eta, weight_bar, eta_bar)
-    else:
-        eta_bar[0] = block.row.skew[0] * weight_bar[0, 0]
-
-
-@inline
-def pull_row(block: Block, row: int, u: LaneArray, eta_bar: LaneArray, v_bar: LaneArray) -> None:
-    """Pass the bars of a row's predictors and loading back to the parameters, at a given u."""
-    size, width, count = block.form.size, block.form.width, len(block.data) - COLUMNS
-    add_outer(eta_bar, u, v_bar)
-    for a in range(width):
-        by_coefficient = block.gradient[a * (count - size) :]
-        for column in range(count - size):
-            by_coefficient[column] += _read(block, COLUMNS + size + column, row) * eta_bar[a]
-    by_factor = block.gradient[width * (count - size) :]
-    for k in range(size):
-        for j in range(size):
-            by_factor[k * size + j] += _read(block, COLUMNS + k, row) * v_bar[_target(block, k), j]
+def add_row(total: Pair, row: Pair) -> Pair:
+    """Add a log density to a running one, and take the logarithm before it can overflow."""
+    value, divisor = total[0] + row[0], total[1] * row[1]
+    if any_lane(divisor > 1e100):
+        return value - log(divisor), splat(1.0)
+    return value, divisor

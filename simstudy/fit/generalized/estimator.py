@@ -29,8 +29,8 @@ from simstudy.numeric.optimizer import Optimum
 # Variances of working parameters, which are of order 1: above the first the data may be
 # separated, and above the second they say nothing.
 VAGUE, UNKNOWN = 25.0, 1e6
-# Outcomes are all but certain under a larger predictor, or random effects with a larger spread.
-CERTAIN, LARGEST_SD = 8.0, 15.0
+# Outcomes are all but certain under a larger predictor.
+CERTAIN = 8.0
 
 
 def fit(design: Design, spec: ModelSpec) -> Fits:
@@ -113,8 +113,7 @@ def _judge(problem: Problem, best: Optimum) -> tuple[Floats, Floats, Ints, Bools
     vaguest = np.diagonal(covariance, axis1=1, axis2=2).max(axis=1, initial=0)
     ending[~(vaguest < UNKNOWN)] = Ending.NOT_IDENTIFIED
     ending[~best.converged] = Ending.ITERATION_LIMIT
-    variances = np.square(problem.random.factor_at(point)).sum(axis=2)
-    ending[(variances > LARGEST_SD**2).any(axis=1)] = Ending.SEPARATION
+    ending[problem.too_wide(point)] = Ending.SEPARATION
     vague = ~best.converged | ~(vaguest < VAGUE)
     ending[_mostly_certain(problem, point, vague)] = Ending.SEPARATION
     return point, covariance, ending, vague
@@ -151,7 +150,7 @@ def _fits(
         design.parameters,
         estimate,
         covariance,
-        loglik=np.where(usable, best.value + problem.constant, np.nan),
+        loglik=np.where(usable, best.value, np.nan),
         ending=ending,
         nodes=nodes if problem.random.size else None,
         likelihood=lambda: NamedLikelihood(problem, nodes),

@@ -1,151 +1,141 @@
-"""The mode of one block's integrand, and the derivatives that pass through it.
+"""The mode of one block's integrand, and the gradient of Laplace's approximation.
 
 The log integrand is g(u) = sum of the rows' log densities - |u|^2 / 2. Its curvature at the mode
-is H = I + V'WV = L L'. Laplace's approximation is g - log det L, and quadrature puts its nodes at
-the mode + L'^-1 z. Both depend on the parameters through the mode and through L.
+is H = I + V'WV = L L', where V = Z F. Laplace's approximation is g - log det L. A name that ends
+in `_bar` is its derivative by what it names.
 """
 
 import math
 
-from simstudy.fit.generalized import block as rows
-from simstudy.fit.generalized.block import MODE, MODE_BAR, ROOT, ROOT_BAR, STEP, Block
-from simstudy.fit.generalized.densities import add_row
-from simstudy.fit.generalized.layout import span
+import numpy as np
+
+from simstudy.fit.generalized.block import Block, add_row, exps
+from simstudy.model.families.family import Expansion
 from simstudy.numeric.elementary import log
 from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import Lanes, any_lane, local, splat, where
-from simstudy.numeric.linalg import add_outer, add_product, add_times
-from simstudy.numeric.sparse_cholesky import factorize, reverse, solve, unsigned
+from simstudy.numeric.lanes import Lanes, any_lane, where
+from simstudy.numeric.sparse_cholesky import factorize, reverse, solve
+from simstudy.numeric.traced import Array, attempts, call, loop, summed, variable, when
+from simstudy.numeric.unrolled import Number, Numbers
 
 MOST_STEPS = 200
 # The mode is found when Newton's step would gain less than this share of g.
 SETTLED = 1e-20
 
 
-@inline
-def _expand(block: Block) -> Lanes:
-    """g at the present u. Leaves its gradient in MODE_BAR and its curvature in ROOT."""
-    size, width, zero = block.form.size, block.form.width, splat(0.0)
-    joins, known = block.joins, block.row
-    mode, gradient, root = block.vectors[MODE], block.vectors[MODE_BAR], block.matrices[ROOT]
-    prior, total = zero, (zero, splat(1.0))
-    for effect in range(*block.effects):
-        prior -= 0.5 * mode[effect] * mode[effect]
-        gradient[effect], (diagonal, end) = -mode[effect], span(joins.pattern.starts, effect)
-        for entry in range(diagonal, end):
-            root[entry] = splat(entry == diagonal)
-    for cell in range(*block.cells):
-        u, by_u, curvature = local(zero, size), local(zero, size), local(zero, size, size)
-        rows.gather(mode, joins.effects[cell], u)
-        for row in range(*span(block.rows, cell)):
-            half = local(zero, width, size)
-            rows.take_at(block, row, u)
-            total = add_row(total, rows.density(block, row))
-            add_times(known.loading.T, known.score, by_u)
-            add_product(known.weight, known.loading, half)
-            add_product(known.loading.T, half, curvature)
-        rows.add_part(by_u, joins.effects[cell], gradient)
-        for k in range(size):
-            for j in range(k + 1):
-                root[unsigned(joins.places[cell, k, j])] += curvature[k, j]
-    return prior + total[0] - log(total[1])
+def _expand(block: Block) -> Number:
+    """g at the present u. Leaves its gradient in `mode_bar` and its curvature in `root`."""
+    total, starts, size = variable([0, 1]), block.model.joins.pattern.starts, block.size
+    for effect in loop(*block.effects):
+        total[()] -= [0.5 * block.mode[effect] * block.mode[effect], 0]
+        block.mode_bar[effect], block.root[starts[effect]] = -block.mode[effect], 1
+        for entry in loop(starts[effect] + 1, starts[effect + 1]):
+            block.root[entry] = 0
+    for cell in block.cells():
+        (effects, places), lower = block.joins(cell), np.tril_indices(size)
+        slope, curvature = variable(np.zeros(size)), variable(np.zeros((size, size)))
+
+        def moved(z: Numbers, u: Numbers = block.mode[effects]) -> Numbers:
+            v = z @ block.factor
+            return v, v @ u, exps(v @ u)
+
+        for row, (v, shift, growth) in block.rows(block.span(cell), moved):
+            block.centre[row] = eta, t = block.fixed[row][0] + shift, block.fixed[row][1] * growth
+            here = block.expand(row, eta, t)
+            total[()] = call(add_row, tuple(total[()]), here.log)
+            slope[()] += here.score @ v
+            curvature[()] += np.tril(v.T @ (here.weight @ v))
+        block.mode_bar[effects] += slope[()]
+        block.root[places[lower]] += curvature[()][lower]
+    return total[()][0] - call(log, total[()][1])
 
 
 @inline
-def find_mode(block: Block) -> Lanes:
+def _judge(value: Lanes, floor: Lanes, gain: Lanes) -> tuple:
+    """Where g has not fallen, the next floor, g where it has settled, and whether all have."""
+    rose, scale = value >= floor, 1.0 + abs(value)
+    excess = where(rose, gain - SETTLED * scale, 1.0)
+    floor, peak = where(rose, value - 1e-9 * scale, floor), where(excess <= 0.0, value, math.nan)
+    return rose, floor, peak, not any_lane(excess > 0.0)
+
+
+@inline
+def _sane(mode: Lanes) -> Lanes:
+    return where(abs(mode) < 1e3, mode, 0.0)
+
+
+def find_mode(block: Block, step: Array, slope: Array) -> Number:
     """Newton's method with halving, from the last mode. Returns g there, or NaN, and leaves L."""
-    mode, step, root = block.vectors[MODE], block.vectors[STEP], block.matrices[ROOT]
-    gradient, (start, stop) = block.vectors[MODE_BAR], block.effects
-    for effect in range(start, stop):
+    if not block.size:
+        return _expand(block)
+    mode, newton, pattern = block.mode, block.mode_bar, block.model.joins.pattern
+    for effect in loop(*block.effects):
         # If the start is impossible, halving leads back towards 0.
-        step[effect] = mode[effect] = where(abs(mode[effect]) < 1e3, mode[effect], 0.0)
-    floor = splat(-1e300)
-    for _ in range(MOST_STEPS):
+        step[effect] = mode[effect] = call(_sane, mode[effect])
+    floor, peak = variable(-1e300), variable(0)
+    for finish in attempts(MOST_STEPS):
         value = _expand(block)
-        halve = where(value >= floor, 0.0, 0.5)
-        if any_lane(halve > 0.0) and start < stop:
-            for effect in range(start, stop):
-                step[effect] -= halve * step[effect]
-                mode[effect] -= 2.0 * halve * step[effect]
-            continue
-        factorize(block.joins.pattern, root, start, stop)
-        for effect in range(start, stop):
-            step[effect] = gradient[effect]
-        solve(block.joins.pattern, root, step, start, stop)
-        gain = splat(0.0)
-        for effect in range(start, stop):
-            gain += step[effect] * gradient[effect]
-        if not any_lane(gain > SETTLED * (1.0 + abs(value))):
-            return value
-        for effect in range(start, stop):
-            mode[effect] += step[effect]
-        floor = value - 1e-9 * (1.0 + abs(value))
-    return splat(math.nan)
+        for effect in loop(*block.effects):
+            slope[effect] = newton[effect]
+        call(factorize, pattern, block.root, *block.effects)
+        call(solve, pattern, block.root, newton, *block.effects)
+        gain = summed(newton[effect] * slope[effect] for effect in loop(*block.effects))
+        rose, floor[()], peak[()], settled = call(_judge, value, floor[()], gain)
+        with when(settled):
+            finish()
+        for effect in loop(*block.effects):
+            step[effect] = call(where, rose, newton[effect], 0.5 * step[effect])
+            mode[effect] += call(where, rose, step[effect], -step[effect])
+    return peak[()]
 
 
-@inline
-def log_determinant(block: Block) -> Lanes:
-    """Of L. The bars start here, as the derivatives of its negative."""
-    total, root, root_bar = (splat(0.0), splat(1.0)), block.matrices[ROOT], block.matrices[ROOT_BAR]
-    for effect in range(*block.effects):
-        diagonal, end = span(block.joins.pattern.starts, effect)
-        total = add_row(total, (splat(0.0), root[diagonal]))
-        for entry in range(diagonal, end):
-            root_bar[entry] = splat(0.0)
-        block.vectors[MODE_BAR, effect], root_bar[diagonal] = splat(0.0), -1.0 / root[diagonal]
-    return log(total[1]) - total[0]
+def log_determinant(block: Block) -> Number:
+    """Of L."""
+    total, starts = variable([0, 1]), block.model.joins.pattern.starts
+    for effect in loop(*block.effects):
+        total[()] = call(add_row, tuple(total[()]), (0.0, block.root[starts[effect]]))
+    return call(log, total[()][1]) - total[()][0]
 
 
-@inline
-def pull_curvature(block: Block) -> None:
-    """Pass ROOT_BAR back."""
-    size, width, zero = block.form.size, block.form.width, splat(0.0)
-    joins, known = block.joins, block.row
-    reverse(joins.pattern, block.matrices[ROOT], block.matrices[ROOT_BAR], *block.effects)
-    for cell in range(*block.cells):
-        u, u_bar, doubled = local(zero, size), local(zero, size), local(zero, size, size)
-        rows.gather(block.vectors[MODE], joins.effects[cell], u)
-        # Twice the bar of H. An entry below its diagonal already counts for two.
-        for k in range(size):
-            rows.gather(block.matrices[ROOT_BAR], joins.places[cell, k], doubled[k])
-            doubled[k, k] *= 2.0
-        for row in range(*span(block.rows, cell)):
-            half, loading_bar = local(zero, width, size), local(zero, width, size)
-            weight_bar, eta_bar = local(zero, width, width), local(zero, width)
-            rows.take(block, row)
-            rows.density(block, row)
-            add_product(known.loading, doubled, half)
-            add_product(known.weight, half, loading_bar)
-            add_product(half, known.loading.T, weight_bar)
-            rows.pull_weight(block, row, weight_bar, eta_bar)
-            for a in range(width):
-                eta_bar[a] *= 0.5
-            add_times(known.loading.T, eta_bar, u_bar)
-            rows.pull_row(block, row, u, eta_bar, loading_bar)
-        rows.add_part(u_bar, joins.effects[cell], block.vectors[MODE_BAR])
+def invert(block: Block) -> None:
+    """Leave in `root_bar` the bar of H: minus its inverse, with the diagonal halved."""
+    pattern = block.model.joins.pattern
+    for effect in loop(*block.effects):
+        diagonal = pattern.starts[effect]
+        block.mode_bar[effect], block.root_bar[diagonal] = 0, -1 / block.root[diagonal]
+        for entry in loop(diagonal + 1, pattern.starts[effect + 1]):
+            block.root_bar[entry] = 0
+    call(reverse, pattern, block.root, block.root_bar, *block.effects)
 
 
-@inline
-def pull_mode(block: Block, share: float) -> None:
-    """Pass back MODE_BAR, and a `share` of g at the mode.
+def _through_curvature(block: Block, places: Numbers, here: Expansion, v: Numbers) -> Numbers:
+    """The parts of the bars of a row's predictors and of V that come through H."""
+    half = v @ (block.root_bar[places] * (1 + np.eye(block.size)))
+    parts = (here.skew(own) @ other for own, other in zip(v.T, half.T, strict=True))
+    return 0.5 * sum(parts, np.zeros(block.width)), here.weight @ half
 
-    The mode moves by H^-1 times the change in the gradient of g.
-    """
-    size, width, zero = block.form.size, block.form.width, splat(0.0)
-    joins, known = block.joins, block.row
-    solve(joins.pattern, block.matrices[ROOT], block.vectors[MODE_BAR], *block.effects)
-    for cell in range(*block.cells):
-        u, by_u_bar = local(zero, size), local(zero, size)
-        rows.gather(block.vectors[MODE], joins.effects[cell], u)
-        rows.gather(block.vectors[MODE_BAR], joins.effects[cell], by_u_bar)
-        for row in range(*span(block.rows, cell)):
-            score_bar, eta_bar = local(zero, width), local(zero, width)
-            loading_bar = local(zero, width, size)
-            rows.take(block, row)
-            rows.density(block, row)
-            add_outer(known.score, by_u_bar, loading_bar)
-            add_times(known.loading, by_u_bar, score_bar)
-            add_times(known.weight, score_bar, eta_bar)
-            for a in range(width):
-                eta_bar[a] = share * known.score[a] - eta_bar[a]
-            rows.pull_row(block, row, u, eta_bar, loading_bar)
+
+def add_gradient(block: Block) -> None:
+    """After `invert`. The mode moves by H^-1 times the change in the gradient of g."""
+    columns = block.columns - block.size
+    for cell in block.cells():
+        effects, places = block.joins(cell)
+        for row, v in block.rows(block.span(cell), lambda z: z @ block.factor):
+            block.mode_bar[effects] += (
+                _through_curvature(block, places, block.at_mode(row), v)[0] @ v
+            )
+    call(solve, block.model.joins.pattern, block.root, block.mode_bar, *block.effects)
+    for cell in block.cells():
+        effects, places = block.joins(cell)
+        for row, z in block.rows(block.span(cell)):
+            here, v, slope_bar = block.at_mode(row), z @ block.factor, block.mode_bar[effects]
+            eta_bar, v_bar = _through_curvature(block, places, here, v)
+            eta_bar = eta_bar + here.score - here.weight @ (v @ slope_bar)
+            v_bar = v_bar + np.outer(here.score, slope_bar) + np.outer(eta_bar, block.mode[effects])
+            for a, bar in enumerate(eta_bar):
+                for column in loop(columns):
+                    block.gradient[columns * a + column] += (
+                        block.data[column + block.size, row] * bar
+                    )
+            for place, (k, j) in enumerate(block.form.free):
+                block.gradient[columns * block.width + place] += z[:, k] @ v_bar[:, j]

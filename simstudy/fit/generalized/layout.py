@@ -19,9 +19,8 @@ from simstudy.model.families.family import Rows
 from simstudy.model.grouping import batch_codes
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_of_row, bounds_of
-from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import WIDTH, aligned_zeros
-from simstudy.numeric.sparse_cholesky import Pattern, analyse, unsigned
+from simstudy.numeric.sparse_cholesky import Pattern, analyse
 
 # The time grows with the cube of this, and the memory with its square.
 MOST_CROSSED = 3000
@@ -37,14 +36,14 @@ class Layout(NamedTuple):
     cells: Ints
     rows: Ints
 
-    def data(self, rows: Rows, *columns: Floats) -> Floats:
-        """(arrays, rows, lanes)"""
-        parts = [rows.outcome[None], rows.trials[None], rows.offset[None], *columns]
+    def data(self, rows: Rows, effects: Floats) -> Floats:
+        """(arrays, rows), with a last axis if there are several lanes."""
+        parts = [rows.outcome[None], rows.trials[None], rows.offset[None], effects, rows.columns]
         ends = np.cumsum([len(part) for part in parts])
         data = aligned_zeros(ends[-1], self.rows[-1] * self.lanes)
         for part, target in zip(parts, np.split(data, ends[:-1]), strict=True):
             scatter(self.packing, part, target)
-        return data.reshape(len(data), self.rows[-1], self.lanes)
+        return data.reshape(len(data), self.rows[-1], WIDTH) if self.lanes > 1 else data
 
     def seats(self, bounds: Ints) -> Ints:
         """Which of the runs with these bounds holds each fitted row: run * lanes + lane."""
@@ -60,27 +59,6 @@ class Joins(NamedTuple):
     pattern: Pattern
     # Of each block's effects.
     bounds: Ints
-
-
-class Query(NamedTuple):
-    """A kernel adds to `values`, (queries, 1 or blocks, lanes). `gradients` may be empty."""
-
-    sets: Ints
-    points: Floats
-    values: Floats
-    gradients: Floats
-
-
-def by_unit(values: Floats, units: int) -> Floats:
-    """From a query's values for packed blocks: (queries, units), where one unit is the whole."""
-    values = values.reshape(len(values), values.shape[1] * WIDTH)
-    return values.sum(axis=1, keepdims=True) if units == 1 else values[:, :units]
-
-
-@inline
-def span(bounds: Ints, index: int) -> tuple[int, int]:
-    """The start and the end of one of the runs with these bounds."""
-    return unsigned(bounds[index]), unsigned(bounds[unsigned(index + 1)])
 
 
 def one_by_one(random: RandomPart) -> tuple[Layout, Ints]:
@@ -99,18 +77,23 @@ def one_by_one(random: RandomPart) -> tuple[Layout, Ints]:
     return layout, np.array(units, np.int64).reshape(len(units), len(cells))
 
 
-def packed(group: Grouping, bounds: Ints) -> Layout:
-    """For one grouping, whose units are both cells and blocks."""
-    packing = pack(group, bounds)
-    return Layout(WIDTH, packing, np.arange(len(packing.levels)), packing.levels)
-
-
 def side_by_side(random: RandomPart) -> tuple[Layout, Ints]:
-    """As `one_by_one`, for one grouping or two. It is of use only in the sets that are nested."""
-    layout = packed(random.groups[0], random.bounds) if random.levels == 1 else _nested(random)
+    """As `one_by_one`, for up to two groupings. It is of use only in the sets that are nested."""
+    if random.levels > 1:
+        layout = _nested(random)
+    else:
+        packing = pack(random.groups[0] if random.size else _dealt(random.bounds), random.bounds)
+        layout = Layout(WIDTH, packing, np.arange(len(packing.levels)), packing.levels)
     outer = block_of_row(layout.cells)
     units = [np.arange(len(outer))] * random.inner + [outer] * (random.size - random.inner)
-    return layout, np.array(units)
+    return layout, np.array(units, np.int64).reshape(random.size, len(outer))
+
+
+def _dealt(bounds: Ints) -> Grouping:
+    """With no random effects, the rows are dealt to eight units."""
+    sizes = np.diff(bounds)
+    lanes = (np.arange(bounds[-1]) - np.repeat(bounds[:-1], sizes)) % WIDTH
+    return Grouping("", lanes, np.minimum(sizes, WIDTH))
 
 
 def _nested(random: RandomPart) -> Layout:

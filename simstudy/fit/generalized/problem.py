@@ -1,99 +1,67 @@
-"""A batch of rows as an objective to climb. Its points are the working ones of `any_effects`."""
+"""A batch of rows as an objective to climb. Its points are the working ones of `integral`."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.fit.generalized.any_effects import AnyEffects
-from simstudy.fit.generalized.one_intercept import OneIntercept
+from simstudy.fit.generalized.integral import Integral
 from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.fit.result import Predicted
 from simstudy.model.families.family import Rows
 from simstudy.model.grouping import batch_codes, first_rows
-from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.blocks import block_sums, block_transform
 from simstudy.numeric.linalg import lower_inverses
 from simstudy.numeric.optimizer import Derivatives, Optimum, maximize
 
 # How far a value may depend on where the search for the modes began.
 NOISE = 1e-7
-
-
-class Stage(NamedTuple):
-    """A climb ends when Newton's step, which is then taken, would gain less than `tolerance`."""
-
-    tolerance: float
-    max_passes: int = 300
-    first_radius: float = 1.0
-    rough: bool = False
-
-
-# A finer rule's maximum is so near the last that one step lands on it.
-EXACT, FINER = Stage(1e-9), Stage(1e-6)
-# Those of `approach`. With an exact Hessian, coarse rules save so little that one step is enough.
-# Laplace's method gets few passes, as it runs away where the variances are huge.
-ONE_STEP, BY_LAPLACE, BY_NODES = (
-    Stage(100, 8),
-    Stage(0.5, 6, 0.3, True),
-    Stage(1e-5, 10, 0.1, True),
-)
+# A climb ends when Newton's step, which is then taken, would gain less than this.
+EXACT = 1e-9
+# With one grouping and up to so many effects, Laplace's method too is quickest packed.
+MOST_PACKED = 3
+LARGEST_SD = 15.0
 
 
 class Problem:
     def __init__(self, rows: Rows, random: RandomPart) -> None:
         columns, self.basis = orthonormal(np.array(rows.columns, order="C"), rows.bounds)
         self.rows, self.random = replace(rows, columns=columns), random
-        self._integrals: dict[tuple[bool, bool], AnyEffects | OneIntercept] = {}
+        self._integrals: dict[bool, Integral] = {}
         self.located = rows.located
         self.kinds = "f" * self.located + random.effects.kinds + "s" * rows.shaped
         self.inverse_basis = lower_inverses(self.basis)
-        self.constant = np.zeros(len(self.basis))
-        if rows.constant is not None:
-            self.constant = block_sums(rows.constant, rows.bounds)
-        if rows.gaps is not None:
-            self.gap_counts = block_sums(rows.gaps, rows.bounds)
-            self.gap_columns = np.diff(self.inverse_basis.mT[:, -len(rows.gaps) - 1 :], axis=1)
+        self.tallies = block_sums(rows.tallies, rows.bounds)
 
-    def integral(self, by_rule: bool = False, by_unit: bool = False) -> AnyEffects | OneIntercept:
+    def integral(self, by_rule: bool = False, by_unit: bool = False) -> Integral:
         """The quickest that can do quadrature, and give each unit's share, if need be."""
-        rows, random, made = self.rows, self.random, self._integrals
-        plain = rows.width == 1 and not rows.shaped and rows.slopes is None
-        exact = plain and random.flat and (random.size == 1 or not (random.size or by_unit))
-        packed = random.levels == 1 or by_rule
-        if (key := (exact, packed)) not in made:
-            made[key] = OneIntercept(rows, random) if exact else AnyEffects(rows, random, packed)
-        return made[key]
+        random = self.random
+        packed = (
+            by_rule
+            or (random.levels == 1 and random.size <= MOST_PACKED)
+            or not (random.size or by_unit)
+        )
+        if packed not in self._integrals:
+            self._integrals[packed] = Integral(self.rows, random, packed)
+        return self._integrals[packed]
 
-    def approach(self, sets: Ints, start: Floats, nodes: int) -> Floats:
-        """Points near the maximum under so many nodes, found by cheaper passes."""
-        if isinstance(self.integral(by_rule=True), OneIntercept):
-            return self.climb(sets, start, min(nodes, 3), ONE_STEP).point
-        points = self.climb(sets, start, 1, BY_LAPLACE).point
-        if not self.rows.shaped:
-            points = self.climb(sets, points, nodes, BY_NODES).point
-        return self.random.unmirrored(points)
-
-    def climb(self, sets: Ints, start: Floats, nodes: int, stage: Stage = EXACT) -> Optimum:
-        """The values leave out `constant`."""
-        settings = stage._asdict()
-        rough = settings.pop("rough")
-
+    def climb(
+        self, sets: Ints, start: Floats, nodes: int, tolerance: float = EXACT, passes: int = 300
+    ) -> Optimum:
         def objective(sets: Ints, points: Floats) -> Derivatives:
-            found = self.integral(nodes > 1 or rough).derivatives(sets, points, nodes, rough)
-            if self.rows.gaps is not None:
+            found = self.integral(nodes > 1).derivatives(sets, points, nodes)
+            found.value[:] += self.tallies[sets, 0]
+            if len(self.rows.tallies) > 1:
                 self._add_gaps(found, sets, points[:, : self.located])
             return found
 
-        best = maximize(objective, start, sets, noise=NOISE, **settings)
-        step = np.where(best.converged[:, None], best.step, 0)
-        best.point[:] += step
-        best.value[:] += (best.gradient * step).sum(axis=1) / 2
-        return best
+        best = maximize(objective, start, sets, noise=NOISE, tolerance=tolerance, max_passes=passes)
+        return best.stepped()
 
     def _add_gaps(self, found: Derivatives, sets: Ints, coefficients: Floats) -> None:
-        columns, counts = self.gap_columns[sets], self.gap_counts[sets]
+        counts = self.tallies[sets, 1:]
+        columns = np.diff(self.inverse_basis[sets].mT[:, -counts.shape[1] - 1 :], axis=1)
         gaps = (columns @ coefficients[..., None])[..., 0]
         slope, span = 1 / np.expm1(gaps), slice(self.located)
         found.value[:] += (counts * np.log(-np.expm1(-gaps))).sum(axis=1)
@@ -120,6 +88,10 @@ class Problem:
         coefficients = points[:, : self.located].reshape(len(points), rows.width, len(rows.columns))
         return block_transform(coefficients, rows.columns, rows.bounds) + rows.offset
 
+    def too_wide(self, points: Floats) -> Bools:
+        """Whether a random effect has so large a spread that outcomes are all but certain."""
+        return (np.square(self.random.factor_at(points)).sum(axis=2) > LARGEST_SD**2).any(axis=1)
+
     def natural(self, points: Floats) -> Floats:
         """The parameters that users see, for points (..., all sets, size)."""
         named = self.random.effects.natural(points[..., self.random.span])
@@ -131,7 +103,8 @@ class Problem:
         random, found = self.random, []
         if not random.size:
             return ()
-        modes, factor = self.integral().modes(sets, points[sets]), random.factor_at(points)
+        cell_of_row, mode, covariance = self.integral().modes(sets, points[sets])
+        factor = random.factor_at(points)
         factor[np.setdiff1d(np.arange(len(factor)), sets)] = np.nan
         for term, span, back in zip(
             random.terms, random.spans, random.effects.inverse_bases, strict=True
@@ -139,8 +112,8 @@ class Problem:
             group = random.groups[span.start]
             rows = first_rows(batch_codes(group, random.bounds), group.counts.sum())
             loading = np.repeat(back.mT @ factor[:, span], group.counts, axis=0)
-            cells = modes.cell_of_row[rows]
-            estimate = (loading * modes.mode[cells, None]).sum(axis=-1)
-            se = np.sqrt((loading @ modes.covariance[cells] * loading).sum(axis=-1))
+            cells = cell_of_row[rows]
+            estimate = (loading * mode[cells, None]).sum(axis=-1)
+            se = np.sqrt((loading @ covariance[cells] * loading).sum(axis=-1))
             found.append(Predicted(group.name, term.effects.names, estimate, se))
         return tuple(found)

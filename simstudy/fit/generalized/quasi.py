@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.fit.generalized.densities import WORKING
 from simstudy.fit.generalized.problem import Problem
 from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.fit.subsets import some_sets
 from simstudy.model.design import Design
-from simstudy.model.families.family import Family, Rows
+from simstudy.model.families.family import Family, Rows, one_predictor
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.blocks import block_of_row, block_sums
+from simstudy.numeric.elementary import log
+from simstudy.numeric.jit import inline
+from simstudy.numeric.lanes import Lanes, splat
 
 MOST_ROUNDS = 300
 # The rounds end when no predictor moves by more than this.
@@ -27,6 +29,18 @@ SETTLED = 1e-7
 LONGEST_MOVE, LEAST_DAMPING = 2.0, 0.05
 # Beyond this a logit's weight is nothing, and its working outcome overflows.
 FARTHEST = 100.0
+
+
+@one_predictor
+def working(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) -> tuple:
+    """The working model's normal outcome, with variance 1 / n + shape."""
+    weight = n / (1.0 + n * shape)
+    return (-0.5 * weight * (y - eta) * (y - eta), splat(1.0)), weight * (y - eta), weight, 0.0, 0.0
+
+
+@inline
+def working_normaliser(y: Lanes, n: Lanes, shape: Lanes) -> Lanes:
+    return -0.5 * log(1.0 + n * shape)
 
 
 @dataclass
@@ -60,11 +74,10 @@ class WorkingModel:
     def rows(self, eta: Floats) -> Rows:
         weight, residual, slopes = self.family.linearise(self.design, eta.clip(-FARTHEST, FARTHEST))
         bounds, centred, count = self.design.bounds * len(weight), eta - self.offset, weight.size
+        rest = np.zeros(count), np.zeros((1, count))
         if slopes is None:
-            outcome, columns = (centred + residual)[0], self.columns[0]
-            return Rows(
-                WORKING, bounds, outcome, weight[0], np.zeros(count), columns, shaped=self.shaped
-            )
+            outcome, shaped = (centred + residual)[0], working_normaliser if self.shaped else None
+            return Rows(working, bounds, outcome, weight[0], self.columns[0], *rest, shaped)
 
         def combined(values: Floats) -> Floats:
             """From (predictors, k, rows) to (k, normal rows of each row in turn)."""
@@ -72,12 +85,12 @@ class WorkingModel:
             return np.moveaxis(sums, 0, -1).reshape(-1, count)
 
         return Rows(
-            WORKING,
+            working,
             bounds,
-            outcome=combined(centred[:, None])[0] + residual.T.ravel(),
-            trials=weight.T.ravel(),
-            offset=np.zeros(count),
-            columns=combined(self.columns),
+            combined(centred[:, None])[0] + residual.T.ravel(),
+            weight.T.ravel(),
+            combined(self.columns),
+            *rest,
             source=np.arange(count) // len(weight),
             slopes=combined(self.signs[:, :, None]),
         )
@@ -90,8 +103,8 @@ class WorkingModel:
         found = np.hstack([problem.coefficients(points), points[:, problem.located :]])
         eta = self.fixed(found)
         if self.penalised and random.size:
-            modes = problem.integral().modes(sets, best.point)
-            mode = modes.mode[modes.cell_of_row[:: len(modes.cell_of_row) // len(self.set_of_row)]]
+            cells, modes, _ = problem.integral().modes(sets, best.point)
+            mode = modes[cells[:: len(cells) // len(self.set_of_row)]]
             effects = (random.factor_at(points)[self.set_of_row] * mode[:, None]).sum(axis=-1)
             eta += (self.signs[:, random.targets, None] * (random.columns * effects.T)).sum(axis=1)
         return found[sets], eta, best.converged

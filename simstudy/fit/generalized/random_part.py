@@ -12,7 +12,6 @@ from simstudy.model.design import Design, Grouping, RandomTerm
 from simstudy.model.families.family import Rows
 from simstudy.model.naming import effect_names
 from simstudy.numeric.arrays import Bools, Floats, Ints
-from simstudy.numeric.linalg import semidefinite_factors
 
 # The kernel keeps a row's matrices on the stack.
 MOST_EFFECTS = 30
@@ -43,49 +42,39 @@ class RandomPart:
         self.flat = all(term.effects.names == ("Intercept",) for term in design.random)
         self.width, self.count, self.default_rule = width, len(design.outcome), default_rule
         # The predictor that each effect adds to, and its grouping.
-        self.targets = np.zeros(self.size, np.int64)
+        self.targets = tuple(k * width // size for size in sizes[::-1] for k in range(size))
         self.groups: list[Grouping] = []
-        for term, span, size in zip(self.terms, self.spans, sizes, strict=True):
-            self.targets[span], group = np.arange(size) * width // size, term.group
-            if rows.source is not None:
-                group = replace(group, codes=group.codes[rows.source])
-            self.groups[:0] = [group] * size
-        # The places above the diagonal of each unstructured term's factor.
-        pairs = zip(self.terms, sizes, strict=True)
-        self.mirror = self.factor([np.tri(q, k=-1).T * (t.structure == "un") for t, q in pairs], ())
+        for term, size in zip(self.terms, sizes, strict=True):
+            codes = term.group.codes if rows.source is None else term.group.codes[rows.source]
+            self.groups[:0] = [replace(term.group, codes=codes)] * size
+        # The entries of F that may not be 0, and whether the parameters are just those, in turn.
+        self.free: tuple[tuple[int, int], ...] = ()
+        some: Floats = np.linspace(0.3, 0.9, self.effects.size)
+        for span, own in zip(self.spans, self.effects.factors(some), strict=True):
+            places = np.argwhere((own != 0) | (np.tril(own @ own.T) != 0)) + span.start
+            self.free += tuple(map(tuple, places.tolist()))
+        self.free_rows, self.free_columns = np.array(self.free, np.int64).reshape(-1, 2).T
+        self.by_entries = np.array_equal(self.entries(some), some)
         self.levels = len({group.name for group in self.groups})
         # How many effects the innermost grouping has.
         self.inner = sum(group.name == self.groups[0].name for group in self.groups)
 
-    def factor(self, factors: Sequence[Floats], shape: tuple[int, ...]) -> Floats:
-        """The terms' factors, each (*shape, q, q), along one diagonal."""
+    def free_entries(self, factors: Sequence[Floats], shape: tuple[int, ...]) -> Floats:
+        """Of F, which has the terms' factors, each (*shape, q, q), along its diagonal."""
         whole = np.zeros((*shape, self.size, self.size), np.result_type(0.0, *factors))
         for span, factor in zip(self.spans, factors, strict=True):
             whole[..., span, span] = factor
-        return whole
+        return whole[..., self.free_rows, self.free_columns]
+
+    def entries(self, own: Floats) -> Floats:
+        """The free entries of F, for the terms' own parameters."""
+        return self.free_entries(self.effects.factors(own), own.shape[:-1])
 
     def factor_at(self, points: Floats) -> Floats:
-        """F, for working points (..., parameters)."""
-        return self.factor_of(points[..., self.span], mirrored=False)
-
-    def factor_of(self, own: Floats, mirrored: bool) -> Floats:
-        """F, for the terms' own parameters.
-
-        Where a triangular F has a small first entry, the likelihood has a long curved ridge. It
-        has none if the points are `mirrored` to give a symmetric F, but then it has no edges.
-        """
-        factor = self.factor(self.effects.factors(own), own.shape[:-1])
-        return factor + self.mirror * factor.mT if mirrored else factor
-
-    def unmirrored(self, points: Floats) -> Floats:
-        """Change mirrored points to the usual ones of the same covariance."""
-        own = points[:, self.span]
-        factor = self.factor_of(own, mirrored=True)
-        for span, place in zip(self.spans, self.effects.spans, strict=True):
-            if self.mirror[span].any():
-                lower = semidefinite_factors(factor[:, span] @ factor[:, span].mT)
-                own[:, place] = lower[:, np.tri(lower.shape[1], dtype=np.bool_)]
-        return points
+        """F, for working points."""
+        whole = np.zeros((len(points), self.size, self.size))
+        whole[:, self.free_rows, self.free_columns] = self.entries(points[:, self.span])
+        return whole
 
     @cached_property
     def columns(self) -> Floats:

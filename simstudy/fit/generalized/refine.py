@@ -3,7 +3,7 @@
 import numpy as np
 
 from simstudy.errors import InputError, located
-from simstudy.fit.generalized.problem import EXACT, FINER, Problem
+from simstudy.fit.generalized.problem import Problem
 from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.model.spec import ModelSpec
 from simstudy.numeric.arrays import Bools, Floats, Ints
@@ -16,6 +16,11 @@ LADDER = (3, 5, 7, 11, 17, 25, 41, 65, 101, 151, 201)
 MOST_CHOSEN, MOST_ASKED = 20_000, 200_000
 # Two rules agree if their maxima are this close: in log-likelihood, and in standard errors.
 SAME_LOGLIK, SAME_POINT = 1e-3, 0.01
+# Up to so many passes under a cheap rule come first. With one effect it saves so little that one
+# step is enough, and else it goes on to this tolerance.
+FIRST_NODES, FIRST_PASSES, COARSE = 3, 10, 1e-3
+# A climb under a rule starts near its maximum, so a step that gains less than this lands on it.
+FINE = 1e-6
 
 
 def node_counts(spec: ModelSpec, random: RandomPart) -> tuple[list[int], Bools]:
@@ -54,21 +59,25 @@ def maximize_likelihood(
     nodes, unsure = np.ones(len(start), np.int64), np.zeros(len(start), np.bool_)
     plain, open_ = sets[~by_quadrature[sets]], sets[by_quadrature[sets]]
     best.put(plain, problem.climb(plain, start[plain], 1))
-    if len(open_):
-        best.point[open_] = problem.approach(open_, start[open_], counts[0])
+    coarse = min([*counts, FIRST_NODES]), COARSE if problem.random.size > 1 else 100, FIRST_PASSES
+    best.point[open_] = problem.climb(open_, start[open_], *coarse).point
     for count in counts:
         if not len(open_):
             break
-        found = problem.climb(
-            open_, best.point[open_], count, EXACT if count == counts[0] else FINER
-        )
+        found = problem.climb(open_, best.point[open_], count, FINE)
         # A last step is taken untested, so it may have put two thresholds out of order.
         lost = np.flatnonzero(np.isnan(found.value))
         found.put(lost, problem.climb(open_[lost], start[open_[lost]], count))
         move = found.point - best.point[open_]
         distance = np.abs(move[:, None] @ found.hessian @ move[..., None]).ravel()
         agree = (np.abs(found.value - best.value[open_]) < SAME_LOGLIK) & (distance < SAME_POINT**2)
+        # A spread that is too wide under two rules has run away, and finer ones only chase it.
+        away = (
+            problem.too_wide(found.point)
+            & problem.too_wide(best.point[open_])
+            & (count > counts[0])
+        )
         best.put(open_, found)
-        nodes[open_], open_ = count, open_[~agree & found.converged]
+        nodes[open_], open_ = count, open_[~agree & ~away & found.converged]
     unsure[open_] = len(counts) > 1
     return best, nodes, unsure

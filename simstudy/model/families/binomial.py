@@ -1,22 +1,17 @@
 """Events, or successes out of trials, with the logit link."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from simstudy.model.design import Design
 from simstudy.model.families.family import (
-    Density,
     Drawing,
     Family,
-    Four,
-    Linearised,
-    Pair,
     Rows,
-    each_row,
     expit,
     log_factorial,
+    one_predictor,
     plain_rows,
 )
 from simstudy.numeric.arrays import Floats
@@ -30,18 +25,7 @@ SATURATED = 36.0
 
 
 @inline
-def bernoulli(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) -> Pair:
-    sure = eta > SATURATED
-    return where(sure, y - n, y) * eta, where(sure, 1.0, 1.0 + n * t)
-
-
-@inline
-def binomial(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) -> Pair:
-    return y * eta - n * where(eta > SATURATED, eta, log(1.0 + t)), splat(1.0)
-
-
-@inline
-def binomial_derivatives(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) -> Four:
+def _derivatives(y: Lanes, n: Lanes, t: Lanes) -> tuple:
     odds = minimum(t, 1e100)
     q = 1.0 / (1.0 + odds)
     p = odds * q
@@ -49,13 +33,20 @@ def binomial_derivatives(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes)
     return y - n * p, weight, weight * (q - p), weight * (1.0 - 6.0 * p * q)
 
 
-BERNOULLI = Density(bernoulli, binomial_derivatives)
-BINOMIAL = Density(binomial, binomial_derivatives)
+@one_predictor
+def bernoulli(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) -> tuple:
+    sure = eta > SATURATED
+    return (where(sure, y - n, y) * eta, where(sure, 1.0, 1.0 + n * t)), *_derivatives(y, n, t)
+
+
+@one_predictor
+def binomial(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) -> tuple:
+    value = y * eta - n * where(eta > SATURATED, eta, log(1.0 + t))
+    return (value, splat(1.0)), *_derivatives(y, n, t)
 
 
 class Binomial(Family):
     outcome = "binary"
-    densities = (BERNOULLI, BINOMIAL)
 
     def draw(self, drawing: Drawing) -> Floats:
         chance = expit(drawing.predictor())
@@ -72,10 +63,10 @@ class Binomial(Family):
 
     def rows(self, design: Design) -> Rows:
         if (n := design.trials) is None:
-            return plain_rows(design, BERNOULLI)
+            return plain_rows(design, bernoulli)
         y = design.outcome
         constant = log_factorial(n) - log_factorial(y) - log_factorial(n - y)
-        return replace(plain_rows(design, BINOMIAL), constant=constant)
+        return plain_rows(design, binomial, constant)
 
     def counts(self, design: Design) -> Floats:
         bounds, n = design.bounds, design.trials
@@ -87,11 +78,5 @@ class Binomial(Family):
         # One step of scoring from the overall rate, shortened where that is near 0 or 1.
         p = counts[:, 1] / counts.sum(axis=1)
         slope = 1.2 / np.maximum(p * (1 - p), 0.08)
-        base = each_row(np.log(p / (1 - p)) - p * slope, rows) - rows.offset
-        return (base + each_row(slope, rows) * rows.outcome / rows.trials)[None]
-
-    def linearise(self, design: Design, eta: Floats) -> Linearised:
-        n, p, q = 1 if design.trials is None else design.trials, expit(eta), expit(-eta)
-        return Linearised(
-            n * p * q, (design.outcome / n * q - (1 - design.outcome / n) * p) / (p * q)
-        )
+        base = rows.each(np.log(p / (1 - p)) - p * slope) - rows.offset
+        return (base + rows.each(slope) * rows.outcome / rows.trials)[None]

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from simstudy.model.design import Design
 from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.blocks import block_sums
 from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import Lanes, splat
+from simstudy.numeric.lanes import Lanes, where
+from simstudy.numeric.traced import call
+from simstudy.numeric.unrolled import Numbers
 
 Pair = tuple[Lanes, Lanes]
-Four = tuple[Lanes, Lanes, Lanes, Lanes]
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(2000)])
 
 
@@ -40,24 +42,41 @@ class Drawing(Protocol):
         """A draw for each row from a named distribution. Each purpose has a stream of its own."""
 
 
+class Expansion(NamedTuple):
+    """A row's log density and its derivatives by the predictors: all that the kernel knows."""
+
+    # (a, b) means a - log(b), so that one logarithm serves many rows.
+    log: Pair
+    score: Numbers
+    # Minus the score's derivative. Its own derivative along a vector, and its second along two.
+    weight: Numbers
+    skew: Callable[..., Numbers]
+    kurtosis: Callable[..., Numbers]
+
+
+# A traced function of the outcome y, a weight n (trials, or 0 for padding), the predictors eta,
+# t = exp(eta), and the family's shape parameter.
+Density = Callable[..., Expansion]
+
+
+def one_predictor(function: Callable[..., tuple]) -> Density:
+    """From a function of lanes that gives the five parts of the expansion, as plain numbers."""
+    inline(function)
+
+    def density(y: Lanes, n: Lanes, eta: Numbers, t: Numbers, shape: Lanes) -> Expansion:
+        log, score, *rest = call(function, y, n, eta[0], t[0], shape)
+        weight, skew, kurtosis = np.reshape(rest, (3, 1, 1))
+        return Expansion(
+            log, np.array([score]), weight, skew.__mul__, lambda u, v: kurtosis * u * v
+        )
+
+    return density
+
+
 @inline
-def nothing(y: Lanes, n: Lanes, shape: Lanes) -> Lanes:
-    return splat(0.0)
-
-
-class Density(NamedTuple):
-    """The log density of one row and its derivatives: all that the kernels know of a family.
-
-    Each function takes the outcome y, a weight n (trials, or 0 for padding), the linear predictor
-    eta, t = exp(eta), and the family's shape parameter. A log density is returned as (a, b),
-    meaning a - log(b), so that one logarithm serves many rows. Derivatives are the score, the
-    weight (minus the score's derivative), and the weight's first two derivatives.
-    """
-
-    log_density: Callable[..., Pair]
-    derivatives: Callable[..., Any]
-    # The part of the log density that depends on the shape but not on eta.
-    normaliser: Callable[..., Lanes] = nothing
+def same(first: Lanes, second: Lanes, value: Lanes) -> Lanes:
+    """The value where the two are equal, and else 0."""
+    return where(first == second, value, 0.0)
 
 
 @dataclass(frozen=True)
@@ -68,17 +87,16 @@ class Rows:
     bounds: Ints
     outcome: Floats
     trials: Floats
-    offset: Floats
     columns: Floats
-    # More than one predictor a row means the multinomial. Each has coefficients for all `columns`.
+    offset: Floats
+    # (1 + gaps, rows). A row's log density also has a constant, and so many times
+    # log(1 - exp(-gap)) for each gap between the last coefficients.
+    tallies: Floats
+    # Where the shape is estimated: the log density's part in y, n and the shape alone.
+    normaliser: Callable[..., Lanes] | None = None
+    # Predictors a row. Each has coefficients for all the `columns`.
     width: int = 1
     source: Ints | None = None
-    # Whether the density's shape is estimated.
-    shaped: bool = False
-    # The part of each row's log density that has no parameter.
-    constant: Floats | None = None
-    # (gaps, rows): 1 where a row adds log(1 - exp(-gap)) for a gap between the last coefficients.
-    gaps: Floats | None = None
     # (random parts, rows): how far each row moves with the random part of each predictor.
     slopes: Floats | None = None
 
@@ -86,6 +104,14 @@ class Rows:
     def located(self) -> int:
         """The number of coefficients."""
         return self.width * len(self.columns)
+
+    @property
+    def shaped(self) -> bool:
+        return self.normaliser is not None
+
+    def each(self, values: Floats) -> Floats:
+        """From (..., sets) to (..., rows)."""
+        return np.repeat(values, np.diff(self.bounds), axis=-1)
 
 
 class Linearised(NamedTuple):
@@ -116,8 +142,6 @@ class Family:
     parameters: tuple[str, ...] = ()
     # The family that it becomes on the boundary of those.
     special_case: str | None = None
-    # All that `rows` may give.
-    densities: tuple[Density, ...] = ()
 
     @property
     def has_levels(self) -> bool:
@@ -158,14 +182,17 @@ class Family:
 
     def counts(self, design: Design) -> Floats:
         """(sets, categories): amounts that must all be above 0 for the estimates to be finite."""
-        raise NotImplementedError
+        return block_sums(chosen(design), design.bounds)
 
     def guess(self, rows: Rows, counts: Floats) -> Floats:
         """Rough predictors, less the offset: (width, rows)."""
         raise NotImplementedError
 
     def linearise(self, design: Design, eta: Floats) -> Linearised:
-        raise NotImplementedError
+        """The default suits a canonical link, with the shape at its limit."""
+        mean, variance = self.moments(eta[..., None], np.array([np.inf]))
+        n = 1 if design.trials is None else design.trials
+        return Linearised(n * variance, (design.outcome / n - mean) / variance)
 
     def predictors(self, design: Design) -> tuple[Floats, Floats]:
         """The columns of each predictor, and the sign with which each random part enters it."""
@@ -176,15 +203,11 @@ class Family:
         return np.stack([y > 0, -1.0 * ((y < n) | (self.outcome == "count"))], axis=1)[..., None]
 
 
-def plain_rows(design: Design, density: Density) -> Rows:
-    count = len(design.outcome)
-    trials = np.ones(count) if design.trials is None else design.trials
-    offset = np.zeros(count) if design.offset is None else design.offset
-    return Rows(density, design.bounds, design.outcome, trials, offset, design.location.values)
-
-
-def each_row(values: Floats, rows: Rows) -> Floats:
-    return np.repeat(values, np.diff(rows.bounds), axis=-1)
+def plain_rows(design: Design, density: Density, constant: Floats | None = None) -> Rows:
+    zeros, y = np.zeros(len(design.outcome)), design.outcome
+    trials = zeros + 1 if design.trials is None else design.trials
+    offset, constant = (zeros if own is None else own for own in (design.offset, constant))
+    return Rows(density, design.bounds, y, trials, design.location.values, offset, constant[None])
 
 
 def log_factorial(counts: Floats) -> Floats:

@@ -1,7 +1,4 @@
-"""Unordered categories, by the log odds of each against the first.
-
-There is a predictor for each category but the first, so the density's functions take arrays.
-"""
+"""Unordered categories, by the log odds of each against the first."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,63 +6,44 @@ from dataclasses import replace
 import numpy as np
 
 from simstudy.model.design import Design
-from simstudy.model.families.binomial import BERNOULLI
+from simstudy.model.families.binomial import bernoulli
 from simstudy.model.families.family import (
     Drawing,
+    Expansion,
     Family,
     Linearised,
-    Pair,
     Rows,
     chosen,
-    each_row,
     plain_rows,
+    same,
 )
 from simstudy.numeric.arrays import Floats
-from simstudy.numeric.blocks import block_sums
-from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import LaneArray, Lanes, splat, where
+from simstudy.numeric.traced import call
+from simstudy.numeric.unrolled import Number, Numbers
 
 
-@inline
-def _odds_total(n: Lanes, t: LaneArray) -> Lanes:
-    total = splat(1.0)
-    for a in range(len(t)):
-        total += n * t[a]
-    return total
+def multinomial(y: Number, n: Number, eta: Numbers, t: Numbers, shape: Number) -> Expansion:
+    """A row of no trials has probabilities of 0."""
+    total = 1 + n * t.sum()
+    p, places = t * (n * (1 / total)), range(1, len(t) + 1)
+    weight = np.diag(p) - np.outer(p, p)
 
+    def change(by_p: Numbers) -> Numbers:
+        """In the weight, for a change in the probabilities."""
+        return np.diag(by_p) - np.outer(by_p, p) - np.outer(p, by_p)
 
-@inline
-def expand(
-    y: Lanes, n: Lanes, eta: LaneArray, t: LaneArray, score: LaneArray, weight: LaneArray
-) -> Pair:
-    """The log density, as a `Density` gives it. Sets the score and the weight."""
-    own, total = splat(0.0), _odds_total(n, t)
-    share = n / total
-    for a in range(len(t)):
-        own, p = where(y == a + 1, eta[a], own), t[a] * share
-        score[a] = where(y == a + 1, 1.0, 0.0) - p
-        for b in range(len(t)):
-            weight[a, b] = p * ((1.0 if a == b else 0.0) - t[b] * share)
-    return own, total
+    def kurtosis(u: Numbers, v: Numbers) -> Numbers:
+        both = np.outer(weight @ u, weight @ v)
+        return change(change(weight @ u) @ v) - both - both.T
 
-
-@inline
-def weight_slopes(n: Lanes, t: LaneArray, form: LaneArray, bend: LaneArray) -> None:
-    """The derivative by each predictor of sum(form * weight), for a symmetric form."""
-    share, mean = n / _odds_total(n, t), splat(0.0)
-    for a in range(len(t)):
-        bend[a] = form[a, a]
-        for b in range(len(t)):
-            bend[a] -= 2.0 * form[a, b] * t[b] * share
-        mean += bend[a] * t[a] * share
-    for a in range(len(t)):
-        bend[a] = (bend[a] - mean) * t[a] * share
+    own = sum(call(same, y, a, eta[a - 1]) for a in places)
+    score = [call(same, y, a, 1.0) for a in places] - p
+    return Expansion((own, total), score, weight, lambda v: change(weight @ v), kurtosis)
 
 
 class Multinomial(Family):
     outcome = "category"
     by_category = True
-    densities = (BERNOULLI,)
 
     def draw(self, drawing: Drawing) -> Floats:
         others = drawing.predictors()
@@ -81,22 +59,18 @@ class Multinomial(Family):
         return f"each category against '{levels[0]}'"
 
     def rows(self, design: Design) -> Rows:
-        # The density serves only where there are two categories.
-        return replace(plain_rows(design, BERNOULLI), width=len(design.categories) - 1)
-
-    def counts(self, design: Design) -> Floats:
-        return block_sums(chosen(design), design.bounds)
+        width = len(design.categories) - 1
+        return replace(plain_rows(design, multinomial if width > 1 else bernoulli), width=width)
 
     def guess(self, rows: Rows, counts: Floats) -> Floats:
-        return each_row(np.log(counts[:, 1:] / counts[:, :1]).T, rows)
+        return rows.each(np.log(counts[:, 1:] / counts[:, :1]).T)
 
     def predictors(self, design: Design) -> tuple[Floats, Floats]:
         own, x = np.eye(len(design.categories) - 1), design.location.values
         return (own[:, :, None, None] * x).reshape(len(own), len(own) * len(x), -1), own
 
     def linearise(self, design: Design, eta: Floats) -> Linearised:
-        odds = np.exp(np.concatenate([np.zeros_like(eta[:1]), eta]))
-        p = odds / odds.sum(axis=0)
+        p = self.probabilities(eta.T, np.zeros(0)).T
         return Linearised(p, chosen(design) / p - 1, np.eye(len(p))[:, 1:, None] - p[1:])
 
     def recession(self, y: Floats, n: Floats, width: int) -> Floats:

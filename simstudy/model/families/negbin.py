@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from simstudy.model.design import Design
-from simstudy.model.families.family import Density, Drawing, Four, Pair, Rows
+from simstudy.model.families.family import Drawing, Rows, one_predictor
 from simstudy.model.families.poisson import Poisson
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import log
@@ -23,18 +23,13 @@ def _log1p_over(x: Lanes) -> Lanes:
     return where(rounded == 1.0, 1.0, log(rounded) / (rounded - 1.0))
 
 
-@inline
-def negbin(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) -> Pair:
+@one_predictor
+def negbin(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) -> tuple:
     """The shape is 1 / theta, so that 0 gives the Poisson."""
-    return y * eta - (n + y * shape) * t * _log1p_over(shape * t), splat(1.0)
-
-
-@inline
-def negbin_derivatives(y: Lanes, n: Lanes, eta: Lanes, t: Lanes, shape: Lanes) -> Four:
-    q = 1.0 / (1.0 + shape * t)
-    p = shape * t * q
-    weight = (n + y * shape) * t * q * q
-    return (y - n * t) * q, weight, weight * (q - p), weight * (1.0 - 6.0 * p * q)
+    q, scaled = 1.0 / (1.0 + shape * t), (n + y * shape) * t
+    p, weight, value = shape * t * q, scaled * q * q, y * eta - scaled * _log1p_over(shape * t)
+    bends = weight * (q - p), weight * (1.0 - 6.0 * p * q)
+    return (value, splat(1.0)), (y - n * t) * q, weight, *bends
 
 
 @inline
@@ -56,15 +51,11 @@ def _euler_maclaurin(end: Lanes, shape: Lanes) -> Lanes:
     return (end * (1.0 + x) - 0.5 * x) * _log1p_over(x) - end + series
 
 
-NEGBIN = Density(negbin, negbin_derivatives, negbin_normaliser)
-
-
 class NegativeBinomial(Poisson):
     """Its working model is the Poisson's, with 1 / theta added to each row's variance."""
 
     parameters = ("theta",)
     special_case = "poisson"
-    densities = (NEGBIN,)
 
     def draw(self, drawing: Drawing) -> Floats:
         theta = drawing.truth["theta"]
@@ -75,4 +66,4 @@ class NegativeBinomial(Poisson):
         return mean * (1 + mean / own[-1])
 
     def rows(self, design: Design) -> Rows:
-        return replace(super().rows(design), density=NEGBIN, shaped=True)
+        return replace(super().rows(design), density=negbin, normaliser=negbin_normaliser)

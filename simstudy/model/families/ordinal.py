@@ -5,16 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from simstudy.model.design import Design
-from simstudy.model.families.binomial import BERNOULLI
-from simstudy.model.families.family import (
-    Drawing,
-    Family,
-    Linearised,
-    Rows,
-    chosen,
-    each_row,
-    expit,
-)
+from simstudy.model.families.binomial import bernoulli
+from simstudy.model.families.family import Drawing, Family, Linearised, Rows, chosen, expit
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.blocks import block_sums
 
@@ -28,7 +20,6 @@ class Ordinal(Family):
 
     outcome = "category"
     has_thresholds = True
-    densities = (BERNOULLI,)
 
     def draw(self, drawing: Drawing) -> Floats:
         uniform = drawing.uniform()
@@ -62,25 +53,22 @@ class Ordinal(Family):
         cut = category[source] - 1 + above
         steps = 1.0 * (cut == np.arange(cuts)[:, None])
         return Rows(
-            BERNOULLI,
+            bernoulli,
             bounds=np.searchsorted(source, design.bounds),
             outcome=1.0 - above,
             trials=np.ones(len(source)),
             offset=np.zeros(len(source)) if design.offset is None else design.offset[source],
             columns=np.concatenate([design.location.values[:, source], -steps]),
             source=source,
-            gaps=steps[1:] * above,
+            tallies=steps * above * (cut > 0),
         )
-
-    def counts(self, design: Design) -> Floats:
-        return block_sums(chosen(design), design.bounds)
 
     def guess(self, rows: Rows, counts: Floats) -> Floats:
         below = np.cumsum(counts, axis=1)
-        thresholds = each_row(np.log(below[:, :-1] / (below[:, -1:] - below[:, :-1])).T, rows)
+        thresholds = rows.each(np.log(below[:, :-1] / (below[:, -1:] - below[:, :-1])).T)
         centre = block_sums(rows.offset, rows.bounds) / np.diff(rows.bounds)
         steps = rows.columns[-len(thresholds) :]
-        return (1.2 * (steps * thresholds).sum(axis=0) - each_row(centre, rows))[None]
+        return (1.2 * (steps * thresholds).sum(axis=0) - rows.each(centre))[None]
 
     def predictors(self, design: Design) -> tuple[Floats, Floats]:
         cuts, x = len(design.categories) - 1, design.location.values

@@ -1,11 +1,19 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import gammaln
 
-from simstudy.fit.generalized import any_effects
+from simstudy.fit.generalized import integral
+from simstudy.fit.generalized.nodes import nodes_for
+from simstudy.fit.generalized.problem import Problem
+from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.fit.result import Ending
+from simstudy.model.build import build_design
 from simstudy.model.families import FAMILIES
+from simstudy.model.naming import category_prefixes
+from simstudy.model.options import parse_model
 from simstudy.numeric.differences import from_values
 from tests.support.generalized import MODELS, Plain, errors, example, fitted, frame_of
 
@@ -56,16 +64,44 @@ def test_the_estimates_maximise_the_likelihood_and_the_errors_are_its_curvature(
     assert np.linalg.inv(-hessian[0]) == pytest.approx(expected, abs=2e-3)
 
 
-@pytest.mark.parametrize("nodes", [1, 3, 11])
-@pytest.mark.parametrize("kind", ["binary", "trials", "poisson"])
-def test_the_two_kernels_agree_away_from_the_maximum(kind, nodes):
-    problem = fitted(*example(kind))[1].likelihood().problem
-    point = np.array([[0.9, -0.4, 0.3, 1.7]])
-    exact = problem.integral().derivatives(ONLY, point, nodes, rough=False)
-    general = any_effects.AnyEffects(problem.rows, problem.random, True).derivatives(
-        ONLY, point, nodes, rough=False
+def away_from_the_maximum(kind, random):
+    model, batch = example(kind, "slope")
+    model["formula"] = model["formula"].replace("(1 + x | id)", random)
+    spec = parse_model(model)
+    rows = FAMILIES[spec.family].rows(design := build_design(spec, batch))
+    problem = Problem(rows, RandomPart(design, category_prefixes(spec, design), rows))
+    return problem, np.linspace(0.3, 1.4, len(problem.kinds))[None]
+
+
+SHAPES = [
+    *[(kind, "(1 | id)") for kind in ("binary", "trials", "poisson", "negbin", "multinomial")],
+    ("binary", "(1 + x | id)"),
+    ("binary", "(1 + x || id)"),
+    ("binary", "cs(1 + x | id)"),
+    ("binary", "(1 | id/visit)"),
+    ("poisson", "(1 + x | id) + (1 | id:visit)"),
+]
+
+
+@pytest.mark.parametrize("nodes", [1, 2, 7])
+@pytest.mark.parametrize(("kind", "random"), SHAPES)
+def test_the_derivatives_are_those_of_the_value_away_from_the_maximum(kind, random, nodes):
+    problem, point = away_from_the_maximum(kind, random)
+    objective = partial(problem.integral(by_rule=True).derivatives, nodes=nodes)
+    found, expected = objective(ONLY, point), from_values(lambda *at: objective(*at).value, 1e-3)
+    _, gradient, hessian = expected(ONLY, point)
+    assert found.gradient == pytest.approx(gradient, abs=1e-5 * np.abs(hessian).max())
+    assert np.tril(found.hessian) == pytest.approx(
+        np.tril(hessian), abs=1e-5 * np.abs(hessian).max()
     )
-    for found, expected, tolerance in zip(general, exact, (1e-9, 1e-7, 1e-4), strict=True):
+
+
+@pytest.mark.parametrize(("kind", "random"), SHAPES)
+def test_packed_and_single_blocks_agree_away_from_the_maximum(kind, random):
+    problem, point = away_from_the_maximum(kind, random)
+    both = (integral.Integral(problem.rows, problem.random, packed) for packed in (False, True))
+    parts = (each.derivatives(ONLY, point, 1) for each in both)
+    for found, expected, tolerance in zip(*parts, (1e-9, 1e-7, 1e-4), strict=True):
         found, expected = (np.tril(a) if a.ndim == 3 else a for a in (found, expected))
         assert found == pytest.approx(expected, abs=tolerance * np.abs(expected).max())
 
@@ -84,7 +120,7 @@ def test_more_nodes_would_not_change_the_default(random, variance):
 def test_cells_whose_weights_find_no_room_give_the_same_fit(monkeypatch):
     model, batch = example("binary", "nested", nagq=5)
     expected = fitted(model, batch)[1]
-    monkeypatch.setattr(any_effects, "MOST_WEIGHTS", 3 * 5**2)
+    monkeypatch.setattr(integral, "nodes_for", lambda *sizes: nodes_for(*sizes)._replace(room=3))
     np.testing.assert_array_equal(fitted(model, batch)[1].estimate, expected.estimate)
 
 
@@ -117,7 +153,9 @@ def test_the_negative_binomial_holds_for_small_and_huge_counts(theta):
     law = stats.poisson(mean) if np.isinf(theta) else stats.nbinom(theta, theta / (theta + mean))
     found = fits.likelihood().by_unit(ONLY, values)[0]
     assert found == pytest.approx(law.logpmf(design.outcome), rel=1e-9, abs=1e-9)
-    assert FAMILIES["poisson"].rows(design).constant == pytest.approx(-gammaln(design.outcome + 1))
+    assert FAMILIES["poisson"].rows(design).tallies[0] == pytest.approx(
+        -gammaln(design.outcome + 1)
+    )
 
 
 @pytest.mark.parametrize(
@@ -128,6 +166,7 @@ def test_the_negative_binomial_holds_for_small_and_huge_counts(theta):
         ("ordinal", "intercept", "threshold[2]", 9.0),
         ("negbin", "intercept", "theta", -1.0),
         ("poisson", "intercept", "x", 1e6),
+        ("poisson", "crossed", "x", 1e6),
     ],
 )
 def test_impossible_values_have_no_likelihood_and_spoil_no_others(kind, random, name, value):
