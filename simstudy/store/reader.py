@@ -13,7 +13,7 @@ from simstudy.store.catalog import Catalog
 from simstudy.store.layout import KEPT_MANIFEST
 from simstudy.store.manifest import Manifest
 
-WINDOW = 1 << 16
+WINDOW = 1 << 14
 
 
 class Stored(NamedTuple):
