@@ -27,7 +27,8 @@ def test_blocks_do_not_depend_on_how_the_files_were_cut(tmp_path):
     count = WINDOW + 500
     study = manifest([({"n": 1}, 1)], count)
     study.write(tmp_path)
-    for span in (range(40_000, count + 90), range(7), range(3, 50_000), range(3, 50_000)):
+    middle = range(3, WINDOW * 3 // 4)
+    for span in (range(WINDOW // 2, count + 90), range(7), middle, middle):
         write(tmp_path, study, (0, span))
     store = open_store(tmp_path)
     assert store.done() == [{"m": count}]
