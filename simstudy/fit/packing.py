@@ -30,8 +30,10 @@ class Packing(NamedTuple):
 def pack(group: Grouping, bounds: Ints) -> Packing:
     first_units = bounds_of(group.counts)
     blocks = bounds_of(-(-group.counts // WIDTH))
-    sizes = np.zeros(first_units[-1], np.int64)
-    _count_rows(group.codes, bounds, first_units, sizes)
+    sizes, places = np.zeros(first_units[-1], np.int64), np.empty(len(group.codes), np.int64)
+    # Dealing the rows out from place 0 counts them.
+    _deal_rows(group.codes, bounds, first_units, sizes, places)
+    sizes //= WIDTH
     owners = block_of_row(first_units)
     order = np.argsort(owners * (len(group.codes) + 1) - sizes, kind="stable")
     seats = np.empty_like(order)
@@ -39,10 +41,8 @@ def pack(group: Grouping, bounds: Ints) -> Packing:
     depths = np.zeros(blocks[-1] * WIDTH, np.int64)
     depths[seats] = sizes
     levels = bounds_of(depths[::WIDTH])
-    places = np.empty(len(group.codes), np.int64)
-    _place_rows(
-        group.codes, bounds, first_units, levels[seats // WIDTH] * WIDTH + seats % WIDTH, places
-    )
+    firsts = levels[seats // WIDTH] * WIDTH + seats % WIDTH
+    _deal_rows(group.codes, bounds, first_units, firsts, places)
     return Packing(blocks, levels, places, seats, depths)
 
 
@@ -52,20 +52,13 @@ def scatter(packing: Packing, columns: Floats, packed: Floats) -> None:
 
 
 @lean_kernel
-def _count_rows(codes: Ints, bounds: Ints, first_units: Ints, sizes: Ints) -> None:
-    for index in range(len(bounds) - 1):
-        own = sizes[first_units[index] :]
-        for code in codes[bounds[index] : bounds[index + 1]]:
-            own[np.uint64(code)] += 1
-
-
-@lean_kernel
-def _place_rows(codes: Ints, bounds: Ints, first_units: Ints, free: Ints, places: Ints) -> None:
+def _deal_rows(codes: Ints, bounds: Ints, first_units: Ints, free: Ints, places: Ints) -> None:
+    """Give each row the free place of its unit, which then moves a level on."""
     for index in range(len(bounds) - 1):
         own = free[first_units[index] :]
         for row in range(bounds[index], bounds[index + 1]):
-            places[row] = own[codes[row]]
-            own[codes[row]] += WIDTH
+            code = np.uint64(codes[row])
+            places[row], own[code] = own[code], own[code] + WIDTH
 
 
 @lean_kernel

@@ -7,10 +7,9 @@ import math
 from typing import Any
 
 from llvmlite import ir
-from numba.extending import intrinsic
 
 from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import WIDTH, Lanes, elementwise, llvm, maximum, minimum, where
+from simstudy.numeric.lanes import WIDTH, Lanes, llvm, maximum, minimum, of_lanes, where
 
 # log(2) in two parts, so that a whole multiple of the first is exact.
 LOG2_HIGH, LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -28,30 +27,21 @@ def _bits(builder: Any, value: Any) -> Any:
     return builder.bitcast(value, ir.VectorType(word, WIDTH) if vector else word)
 
 
-@intrinsic
-def _nearest_whole(_: Any, value: Any) -> Any:
-    return elementwise(llvm("rint"), value)
+_nearest_whole = of_lanes(llvm("rint"))
 
 
-@intrinsic
-def _power_of_two(_: Any, exponent: Any) -> Any:
-    def emit(builder: Any, whole: Any) -> Any:
-        bits = _bits(builder, builder.fadd(whole, whole.type(SHIFTER + EXPONENT_BIAS)))
-        return builder.bitcast(builder.shl(bits, bits.type(MANTISSA_BITS)), whole.type)
-
-    return elementwise(emit, exponent)
+@of_lanes
+def _power_of_two(builder: Any, whole: Any) -> Any:
+    bits = _bits(builder, builder.fadd(whole, whole.type(SHIFTER + EXPONENT_BIAS)))
+    return builder.bitcast(builder.shl(bits, bits.type(MANTISSA_BITS)), whole.type)
 
 
-@intrinsic
-def _binary_exponent(_: Any, value: Any) -> Any:
+@of_lanes
+def _binary_exponent(builder: Any, value: Any) -> Any:
     """The whole k that puts value / 2^k between sqrt(1/2) and sqrt(2)."""
-
-    def emit(builder: Any, number: Any) -> Any:
-        bits = _bits(builder, number)
-        above = builder.sub(bits, bits.type(SQRT_HALF_BITS))
-        return builder.sitofp(builder.ashr(above, bits.type(MANTISSA_BITS)), number.type)
-
-    return elementwise(emit, value)
+    bits = _bits(builder, value)
+    above = builder.sub(bits, bits.type(SQRT_HALF_BITS))
+    return builder.sitofp(builder.ashr(above, bits.type(MANTISSA_BITS)), value.type)
 
 
 @inline

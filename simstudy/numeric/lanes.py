@@ -122,25 +122,21 @@ def splat(_: Any, value: Any) -> Any:
     return LANES(value), elementwise(lambda _, lanes: lanes, LANES)[1]
 
 
-@intrinsic
-def sqrt(_: Any, value: Any) -> Any:
-    return elementwise(llvm("sqrt"), value)
+def of_lanes(emit: Callable[..., Any]) -> Any:
+    """A kernel's function of one float or of lanes, from the emitter of its instructions."""
+    return intrinsic(lambda _, value: elementwise(emit, value))
 
 
-def _either(symbol: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, b, a), b, a)
+def _either(symbol: str) -> Any:
+    def emit(builder: Any, first: Any, second: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(symbol, second, first), second, first)
+
+    return intrinsic(lambda _, first, second: elementwise(emit, first, second))
 
 
-@intrinsic
-def maximum(_: Any, first: Any, second: Any) -> Any:
-    """The larger; `first` where either is NaN."""
-    return elementwise(_either(">"), first, second)
-
-
-@intrinsic
-def minimum(_: Any, first: Any, second: Any) -> Any:
-    """The smaller; `first` where either is NaN."""
-    return elementwise(_either("<"), first, second)
+sqrt = of_lanes(llvm("sqrt"))
+# Each gives its first argument where either is NaN.
+maximum, minimum = _either(">"), _either("<")
 
 
 @intrinsic

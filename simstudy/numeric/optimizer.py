@@ -69,7 +69,6 @@ class Optimum(NamedTuple):
 
 
 class _Search(NamedTuple):
-    trial: Floats
     radius: Floats
     promised: Floats
     work: Floats
@@ -95,15 +94,16 @@ def maximize(
     from its derivatives, as under quadrature.
     """
     count, size = start.shape
-    trial, active = np.array(start, dtype=np.float64, order="C"), np.arange(count)
-    best, sets = Optimum.blank(trial), active.copy() if sets is None else sets
+    best, active = Optimum.blank(np.ascontiguousarray(start, np.float64)), np.arange(count)
+    sets = active.copy() if sets is None else sets
     radius, work = np.full(count, first_radius, np.float64), aligned_zeros(size + 1, size, WIDTH)
     limits = map(float, (tolerance, noise, largest_radius))
-    search = _Search(trial, radius, np.zeros(count), work, *limits)
+    search = _Search(radius, np.zeros(count), work, *limits)
     for _ in range(max_passes):
         if not len(active):
             break
-        found = Derivatives(*map(np.ascontiguousarray, objective(sets[active], trial[active])))
+        found = objective(sets[active], best.point[active] + best.step[active])
+        found = Derivatives(*map(np.ascontiguousarray, found))
         active = active[: _advance(best, search, found, active)]
     return best
 
@@ -113,14 +113,14 @@ def _advance(best: Optimum, search: _Search, found: Derivatives, active: Ints) -
     """Judge each trial and propose the next. Open problems move to the front of `active`."""
     remaining, size = 0, best.point.shape[1]
     for row, problem in enumerate(active):
-        point, trial, step = best.point[problem], search.trial[problem], best.step[problem]
+        point, step = best.point[problem], best.step[problem]
         gradient, hessian = best.gradient[problem], best.hessian[problem]
         accepted = _judge(best, search, found, row, problem)
         best.passes[problem] += 1
         if accepted:
             best.value[problem], best.converged[problem] = found.value[row], size == 0
             for a in range(size):
-                point[a], gradient[a] = trial[a], found.gradient[row, a]
+                point[a], gradient[a] = point[a] + step[a], found.gradient[row, a]
                 for b in range(a + 1):
                     hessian[a, b] = hessian[b, a] = found.hessian[row, a, b]
         radius = search.radius[problem]
@@ -131,10 +131,9 @@ def _advance(best: Optimum, search: _Search, found: Derivatives, active: Ints) -
         # A small gain counts only if it is not small merely because the radius is.
         ended = gain < search.tolerance and (radius >= 0.01 or reach < 0.25)
         best.converged[problem] = ended and accepted
-        for a in range(size):
-            if ended and (reach > 0.5 or not accepted):
+        if ended and (reach > 0.5 or not accepted):
+            for a in range(size):
                 step[a] = 0.0
-            trial[a] = point[a] + step[a]
         if not best.converged[problem]:
             active[remaining] = problem
             remaining += 1
@@ -154,11 +153,10 @@ def _judge(best: Optimum, search: _Search, found: Derivatives, row: int, problem
     gain = found.value[row] - best.value[problem] if math.isfinite(check) else -math.inf
     gain += ROUNDING * (1 + abs(best.value[problem]))
     accepted = gain + search.noise >= 0
-    length = math.sqrt(dot(best.step[problem], best.step[problem], size))
-    if length and gain < 0.25 * search.promised[problem]:
-        search.radius[problem] = (0.6 if accepted and search.noise else 0.3) * length
-    elif gain > 0.7 * search.promised[problem]:
-        search.radius[problem] = max(
-            search.radius[problem], min(2.5 * length, search.largest_radius)
-        )
+    step, promised, radii = best.step[problem], search.promised[problem], search.radius
+    length = math.sqrt(dot(step, step, size))
+    if length and gain < 0.25 * promised:
+        radii[problem] = (0.6 if accepted and search.noise else 0.3) * length
+    elif gain > 0.7 * promised:
+        radii[problem] = max(radii[problem], min(2.5 * length, search.largest_radius))
     return accepted

@@ -1,15 +1,13 @@
 """What the location-scale kernels are given."""
 
 from functools import cache
+from math import comb
 from typing import NamedTuple
 
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import Fixed
 from simstudy.numeric.lanes import LaneArray
 from simstudy.numeric.unrolled import fixed_tuple
-
-# A coefficient moves one of three predictors of a row.
-MEAN, LOG_VARIANCE, LOG_BETWEEN = 0, 1, 2
 
 
 class Shape(NamedTuple):
@@ -35,14 +33,10 @@ class Shape(NamedTuple):
 
 @cache
 def shape_of(location: int, scale: int, by_row: bool, between: bool) -> Shape:
-    latent, sums = location + scale, triangle(location + 1)
-    statistics = sums + triangle(latent) - by_row * triangle(scale)
-    sizes = location, scale, latent, by_row, 2 + between, location + 1, sums, statistics, sums + 1
-    return fixed_tuple(Shape, *sizes)
-
-
-def triangle(order: int) -> int:
-    return order * (order + 1) // 2
+    sums = comb(location + 2, 2)
+    statistics = sums + comb(location + scale + 1, 2) - by_row * comb(scale + 1, 2)
+    sizes = location, scale, location + scale, by_row, 2 + between, location + 1
+    return fixed_tuple(Shape, *sizes, sums, statistics, sums + 1)
 
 
 class Columns(NamedTuple):
@@ -92,8 +86,8 @@ class Parameters(NamedTuple):
 class Nodes(NamedTuple):
     """A rule for v, and scratch for a block's posterior on it."""
 
+    # Each row ends with the point's log weight.
     points: Floats
-    log_weights: Floats
     shares: LaneArray
     exponents: LaneArray
     # The root of the factor that v gives to the precision of every row, unless `by_row`.

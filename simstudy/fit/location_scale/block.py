@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.location_scale.arrays import LOG_BETWEEN, Columns, Shape
+from simstudy.fit.location_scale.arrays import Columns, Nodes, Shape
+from simstudy.fit.location_scale.given_v import Given
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import exp
 from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import LaneArray, Lanes, any_lane, splat
+from simstudy.numeric.lanes import LaneArray, Lanes, splat
 from simstudy.numeric.unrolled import Memory, Number, unrolled
 
 
@@ -20,11 +21,11 @@ class Block(NamedTuple):
     rows: LaneArray
     # (depth, width + 1 + scale): each row's u, its precision at v = 0, and its a.
     terms: LaneArray
-    # M at v = 0, and sum(a).
+    # M, at v = 0 unless `by_row`; and sum(a).
     sums: LaneArray
     loadings: LaneArray
     # (K, 0; A, L)
-    factor: Floats
+    factor: LaneArray
 
 
 @inline
@@ -32,7 +33,7 @@ def sum_rows(
     shape: Shape, block: Block, columns: Columns, coefficients: Floats, unit: float
 ) -> Lanes:
     """Fill the block's terms, sums and loadings, and return sum(log variance) at v = 0."""
-    log_variances = last = precision = splat(0.0)
+    log_variances = splat(0.0)
     for row in range(len(block.terms)):
         own, term = block.rows[:, row], block.terms[row]
         log_variance = _combine(own, coefficients, columns.tau, columns.gamma)
@@ -40,11 +41,8 @@ def sum_rows(
         for effect in range(shape.location):
             term[effect] = own[columns.loadings + effect]
         term[shape.location] = own[columns.outcome] - _combine(own, coefficients, 0, columns.tau)
-        # Often a subject's rows share one variance.
-        if row == 0 or any_lane(own[columns.stands_for] * abs(log_variance - last) > 0):
-            last, precision = log_variance, unit * exp(-log_variance)
-        term[shape.width] = precision
-        if shape.predictors > LOG_BETWEEN:
+        term[shape.width] = unit * exp(-log_variance)
+        if shape.predictors == 3:
             term[0] *= exp(0.5 * _combine(own, coefficients, columns.gamma, columns.delta))
         for effect in range(shape.scale):
             loading = own[columns.scale_loadings + effect if shape.by_row else columns.stands_for]
@@ -93,9 +91,11 @@ def row_precision(shape: Shape, block: Block, row: int, v: LaneArray) -> Lanes:
 
 
 @inline
-def fill_sums(shape: Shape, block: Block, v: LaneArray, sums: LaneArray) -> None:
-    """Fill M: at v where nodes sum the rows afresh, else at 0."""
-    for index in range(shape.sums):
-        sums[index] = splat(0.0) if shape.by_row else block.sums[index]
-    for row in range(len(block.terms) if shape.by_row else 0):
-        _add_row(shape, block.terms[row], row_precision(shape, block, row, v), sums)
+def given(shape: Shape, block: Block, nodes: Nodes, index: int) -> Given:
+    v, sums = nodes.v[index], block.sums
+    if shape.by_row:
+        for entry in range(shape.sums):
+            sums[entry] = splat(0.0)
+        for row in range(len(block.terms)):
+            _add_row(shape, block.terms[row], row_precision(shape, block, row, v), sums)
+    return Given(block.factor, sums, nodes.roots[index], v)

@@ -22,24 +22,21 @@ class Stage(NamedTuple):
     rule: int
     passes: int = 60
     tolerance: float = TOLERANCE
-    noise: float = AGREEMENT
-    # The longest step, and the passes after which a runaway is given up.
-    radius: float = 1e4
-    patience: int = 7
+    largest_radius: float = 1e4
     # Whether location and scale effects stay uncorrelated, and whether differences are taken.
     untied: bool = False
     by_values: bool = False
 
 
-APPROACH, RIVALS = Stage(0, 30, 0.02, 0.02, 0.35), Stage(1, 16, 0.03, 0.01, 0.5, 0)
+APPROACH, RIVALS = Stage(0, 30, 0.02, 0.35), Stage(1, 16, 0.02, 0.35)
 # Where a coarse rule fails, its own error is the usual cause, so it soon gives way.
 FINISHES = Stage(1, 6), Stage(2, 10), Stage(3, 30), Stage(4, 20), Stage(5, 8)
 # There may be several maxima with few subjects, or with few rows for each unit of a scale variance
 # above 1: the second number holds where the effects' covariance is all but singular.
 FEW_SUBJECTS, FEW_ROWS, FEW_ROWS_IF_SINGULAR = 20, 40, 150
-# At a maximum, the subjects' mean of v^2 is 1. A climb is running away once those that have all
-# but lost their variance supply this much of it: they only pull harder as the scale variance grows.
-RUNAWAY = 0.7
+# At a maximum, the subjects' mean of v^2 is 1. Once those that have all but lost their variance
+# supply this much of it, after so many passes, a climb is running away: they only pull harder.
+RUNAWAY, PATIENCE = 0.7, 7
 
 
 class Climb(NamedTuple):
@@ -54,21 +51,19 @@ class Climb(NamedTuple):
     def value(self, sets: Ints, points: Floats) -> Floats:
         return self.integrator.run(sets, self.working.parameters(sets, points), tolerance=SETTLED)
 
-    def to_the_top(self, sets: Ints) -> tuple[Optimum, Ints]:
+    def to_the_top(self) -> tuple[Optimum, Ints]:
         """Also each fit's ending. The integrator is left with each fit's last rule."""
+        rules, sets = self.integrator.rules, np.arange(len(self.guess.scale_sd))
         best = self._from(self.guess, sets, APPROACH)
         ending = self._finish(sets, best)
-        rules = self.integrator.rules[sets]
-        rows = np.flatnonzero(self._may_have_rivals(sets, best.point, ending == Ending.CONVERGED))
-        if self.working.pattern.scale and len(rows):
-            rival = self._rival(sets[rows])
-            bar = np.where(ending[rows] == Ending.CONVERGED, best.value[rows] + AGREEMENT, -np.inf)
+        sets = np.flatnonzero(self._may_have_rivals(sets, best.point, ending == Ending.CONVERGED))
+        if self.working.pattern.scale and len(sets):
+            own_rules, rival = rules[sets], self._rival(sets)
+            bar = np.where(ending[sets] == Ending.CONVERGED, best.value[sets] + AGREEMENT, -np.inf)
             rival.value[rival.value < bar] = np.nan
-            wins = (self._finish(sets[rows], rival) == Ending.CONVERGED) & (rival.value > bar)
-            best.put(rows[wins], rival, wins)
-            ending[rows[wins]] = Ending.CONVERGED
-            rules[rows[wins]] = self.integrator.rules[sets[rows[wins]]]
-        self.integrator.rules[sets] = rules
+            wins = (self._finish(sets, rival) == Ending.CONVERGED) & (rival.value > bar)
+            best.put(sets[wins], rival, wins)
+            ending[sets[wins]], rules[sets[~wins]] = Ending.CONVERGED, own_rules[~wins]
         return best, ending
 
     def _finish(self, sets: Ints, best: Optimum) -> Ints:
@@ -89,14 +84,12 @@ class Climb(NamedTuple):
         return ending
 
     def _may_have_rivals(self, sets: Ints, points: Floats, converged: Bools) -> Bools:
-        problem, squares = (
-            self.integrator.problem,
-            self.working.parameters(sets, points).factors ** 2,
-        )
+        problem = self.integrator.problem
+        squares = self.working.parameters(sets, points).factors ** 2
         variance, last = squares[:, 0, 0], squares[:, -1]
         few = np.where(last[:, -1] < 0.1 * last.sum(axis=1), FEW_ROWS_IF_SINGULAR, FEW_ROWS)
-        uneven = (variance > 1) & (np.diff(problem.design.bounds)[sets] < few * variance)
-        return (problem.group.counts[sets] < FEW_SUBJECTS) | (converged & uneven)
+        uneven = (variance > 1) & (np.diff(problem.design.bounds) < few * variance)
+        return (problem.group.counts < FEW_SUBJECTS) | (converged & uneven)
 
     def _rival(self, sets: Ints) -> Optimum:
         """The best from other starts. One is the maximum of the model without correlations."""
@@ -130,7 +123,7 @@ class Climb(NamedTuple):
             found = self.differentiate(sets, points)
             if stage.untied:
                 found.gradient[:, ties], found.hessian[:, ties] = 0, level[ties]
-            if next(passes) >= stage.patience:
+            if next(passes) >= PATIENCE:
                 lost = self.integrator.quadrature.collapse[sets] > RUNAWAY * subjects[sets]
                 found.gradient[lost], found.hessian[lost] = 0, level
             return found
@@ -140,9 +133,9 @@ class Climb(NamedTuple):
             start,
             sets,
             tolerance=stage.tolerance,
-            noise=stage.noise,
+            noise=max(stage.tolerance / 2, AGREEMENT),
             first_radius=np.minimum(3 / np.sqrt(subjects[sets]), 0.35),
-            largest_radius=stage.radius,
+            largest_radius=stage.largest_radius,
             max_passes=stage.passes,
         )
         return best._replace(converged=best.converged & _has_hope(best)).stepped()

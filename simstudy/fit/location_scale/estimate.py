@@ -7,7 +7,7 @@ from simstudy.fit.location_scale.climb import TOLERANCE, Climb
 from simstudy.fit.location_scale.likelihood import Integrator, NaturalLikelihood
 from simstudy.fit.location_scale.natural import Natural
 from simstudy.fit.location_scale.standardise import Problem
-from simstudy.fit.location_scale.start import Guess, first_guess
+from simstudy.fit.location_scale.start import first_guess
 from simstudy.fit.location_scale.working import Working, pattern_of
 from simstudy.fit.random_effects import EDGE_DISTANCE, nearest_edges, snap
 from simstudy.fit.result import Ending, Fits
@@ -16,7 +16,6 @@ from simstudy.model.spec import ModelSpec
 from simstudy.model.structures.structure import of_kind
 from simstudy.numeric.arrays import Bools, Floats
 from simstudy.numeric.linalg import inverses
-from simstudy.numeric.optimizer import Optimum
 
 # Holds a direction that a boundary makes flat; what users see does not move along it.
 RIDGE = 0.01
@@ -25,48 +24,51 @@ HELD = 1e9
 NO_SPREAD = 1e-10
 
 
+@np.errstate(all="ignore")
 def prepare(design: Design, spec: ModelSpec) -> Climb:
     """All that comes before the first pass."""
     problem = Problem(design)
     pattern = pattern_of(problem.orders, problem.shape.scale, spec.correlated)
     guess = first_guess(problem)
+    ending = problem.ending
+    ending[(ending == Ending.CONVERGED) & (guess.residual_sd < NO_SPREAD)] = Ending.PERFECT_FIT
+    # A climb from nowhere ends at once.
+    guess.coefficients[ending != Ending.CONVERGED] = np.nan
     weaker = guess.location_sd**2 < (guess.residual_sd * guess.scale_sd) ** 2 / 2
     swapped = np.where(weaker & (pattern.ties == pattern.scale == 1), 1.0, 0.0)
     working = Working(pattern, problem.columns.scale_factor, swapped)
     return Climb(Integrator(problem, spec.nagq), working, guess)
 
 
+@np.errstate(all="ignore")
 def fit(design: Design, spec: ModelSpec) -> Fits:
-    integrator, working, guess = climb = prepare(design, spec)
-    problem, every = integrator.problem, np.arange(len(design))
-    best, ending = Optimum.blank(np.zeros((len(design), working.size))), problem.ending
-    ending[(ending == Ending.CONVERGED) & (guess.residual_sd < NO_SPREAD)] = Ending.PERFECT_FIT
-    sets = np.flatnonzero(ending == Ending.CONVERGED)
-    found, ending[sets] = climb.to_the_top(sets)
-    best.put(sets, found)
-
+    integrator, working, _ = climb = prepare(design, spec)
+    problem, (best, ending) = integrator.problem, climb.to_the_top()
+    ending = np.where(problem.ending == Ending.CONVERGED, ending, problem.ending)
     points, on_edge = snap(best.point, best.hessian, working.kinds, TOLERANCE)
     covariance = _covariance(working, points, best.hessian, on_edge)
     ending[(ending == Ending.CONVERGED) & np.isnan(covariance[:, 0, 0])] = Ending.NOT_IDENTIFIED
     usable = ending == Ending.CONVERGED
     points[~usable], ending[usable & on_edge] = np.nan, Ending.BOUNDARY
 
-    natural = Natural(problem)
-    estimate = natural.values(working, points, on_edge)
+    natural = Natural(problem, working)
+    estimate = natural.values(points, on_edge)
     likelihood = NaturalLikelihood(integrator, natural)
     fits = Fits(
         design.parameters,
         estimate,
-        natural.covariance(working, best.point - best.step, covariance, estimate),
+        natural.covariance(best.point - best.step, covariance, estimate),
         np.where(usable, best.value, np.nan),
         ending,
         nodes=integrator.counts[integrator.rules] if working.pattern.scale else None,
         likelihood=lambda: likelihood,
         rough_likelihood=likelihood.rough,
-        predict_effects=lambda: likelihood.predict_effects(working.parameters(every, points)),
+        predict_effects=lambda: likelihood.predict_effects(points),
     )
     if on_edge.any():
-        add_edge_errors(fits, _typical(problem, natural, guess))
+        # The curvature at an edge suggests how far the likelihood takes to fall.
+        reach = np.minimum(2 / np.sqrt(np.abs(best.hessian.diagonal(0, 1, 2))), 0.5)
+        add_edge_errors(fits, natural.values(np.where(points == 0, reach, points), on_edge))
     return fits
 
 
@@ -83,13 +85,3 @@ def _covariance(working: Working, points: Floats, hessian: Floats, on_edge: Bool
         covariance[flat] = axes / np.maximum(np.abs(curvature), RIDGE)[:, None] @ axes.mT
         on_edge |= flat
     return covariance
-
-
-def _typical(problem: Problem, natural: Natural, guess: Guess) -> Floats:
-    """The order of size of a variance that the data can just tell from 0."""
-    is_scale = np.arange(len(problem.effects)) < problem.shape.scale
-    standard = np.where(is_scale, 3, 1.5 * guess.residual_sd[:, None] ** 2)
-    with np.errstate(all="ignore"):
-        detectable = np.sqrt(problem.group.counts) / np.diff(problem.design.bounds)
-        variances = (problem.units.effects**2).sum(axis=2) * standard * detectable[:, None]
-    return np.pad(variances[:, natural.first], ((0, 0), (natural.leading, 0)))

@@ -15,6 +15,17 @@ import numpy as np
 from simstudy.fit.location_scale.arrays import Shape
 from simstudy.numeric.unrolled import Memory, Number, Numbers, mirrored, unrolled
 
+Pair = tuple[Memory, Memory]
+
+
+class Given(NamedTuple):
+    """Eight subjects at one node, where their M is `sums` times the square of `root`."""
+
+    factor: Memory
+    sums: Memory
+    root: Number
+    v: Memory
+
 
 class Conditional(NamedTuple):
     # Of (psi, t).
@@ -25,9 +36,9 @@ class Conditional(NamedTuple):
     shrinkage: Number
 
 
-def _condition(shape: Shape, factor: Memory, sums: Memory, v: Memory, root: Number) -> Conditional:
+def _condition(shape: Shape, node: Given) -> Conditional:
     """Start from z = 0, and integrate out one z at a time."""
-    location, width = shape.location, shape.width
+    location, width, (factor, sums, root, v) = shape.location, shape.width, node
     loadings = factor.read(shape.latent, shape.latent)[shape.scale :]
     moments = root * root * sums.read_symmetric(width)
     psi = np.append(-loadings[:, : shape.scale] @ v.read(shape.scale), 1)
@@ -46,29 +57,18 @@ def _condition(shape: Shape, factor: Memory, sums: Memory, v: Memory, root: Numb
 
 
 @unrolled
-def write_density(
-    shape: Shape, factor: Memory, sums: Memory, v: Memory, root: Number, out: Memory
-) -> None:
+def write_density(shape: Shape, node: Given, out: Memory) -> None:
     """The squares, with v's own, and the shrinkage."""
-    given = _condition(shape, factor, sums, v, root)
-    out.write([given.squares + v.read(shape.scale) @ v.read(shape.scale), given.shrinkage])
+    given, v = _condition(shape, node), node.v.read(shape.scale)
+    out.write([given.squares + v @ v, given.shrinkage])
 
 
 @unrolled
-def add_moments(
-    shape: Shape,
-    factor: Memory,
-    sums: Memory,
-    v: Memory,
-    root: Number,
-    rows: Memory,
-    share: Number,
-    out: tuple[Memory, Memory],
-) -> None:
+def add_moments(shape: Shape, node: Given, rows: Memory, share: Number, out: Pair) -> None:
     """Add a node's share of the second moments, and of the fourth; see `write_information`."""
-    given, at = _condition(shape, factor, sums, v, root), v.read(shape.scale)
+    given, at = _condition(shape, node), node.v.read(shape.scale)
     # M is the one at v = 0, so psi takes the root. v joins as a constant.
-    scaling = np.array([root] * shape.width + [1] * shape.location, object)
+    scaling = np.array([node.root] * shape.width + [1] * shape.location, object)
     covariance = np.zeros((len(scaling) + shape.scale,) * 2, object)
     covariance[: len(scaling), : len(scaling)] = scaling[:, None] * given.covariance * scaling
     moment = _moments(np.append(scaling * given.mean, at), mirrored(covariance), share)
@@ -78,7 +78,7 @@ def add_moments(
     if shape.scale and not shape.by_row:
         # The one entry of K divides M by exp(K v), and adds K v to each log variance.
         count, half, v_back = shape.sums, 0.5 * rows.read(1)[0], -at[0]
-        through = weights[:count] * sums.read(count)
+        through = weights[:count] * node.sums.read(count)
         is_sum = np.arange(len(pairs)) < count
         row = v_back * (through @ fourth[:count] + (half + is_sum) * second)
         own = v_back * (through @ second[:count] + half * share)
@@ -90,16 +90,14 @@ def add_moments(
 
 
 @unrolled
-def write_information(
-    shape: Shape, moments: tuple[Memory, Memory], weight: Number, score: Memory, hessian: Memory
-) -> None:
+def write_information(shape: Shape, moments: Pair, weight: Number, out: Pair) -> None:
     """The statistics' score and weighted Hessian, from the moments summed over nodes."""
     weights = _products(shape)[1]
     weights = np.insert(weights, shape.sums, np.ones(shape.statistics - len(weights)))
     second, fourth = moments[0].read(len(weights)), moments[1].read_symmetric(len(weights))
-    score.write(weights * second)
+    out[0].write(weights * second)
     spread = fourth - np.outer(second, second)
-    hessian.write(mirrored(weight * np.outer(weights, weights) * spread))
+    out[1].write(mirrored(weight * np.outer(weights, weights) * spread))
 
 
 def _products(shape: Shape) -> tuple[list[tuple[int, int]], Numbers]:
@@ -134,12 +132,10 @@ def _moments(centre: Numbers, covariance: Numbers, share: Number) -> Callable[..
 
 
 @unrolled
-def add_effects(
-    shape: Shape, factor: Memory, sums: Memory, v: Memory, root: Number, share: Number, out: Memory
-) -> None:
+def add_effects(shape: Shape, node: Given, share: Number, out: Memory) -> None:
     """Add a share of the means of the effects' products, then of each effect, the scale's first."""
-    given, scale, location = _condition(shape, factor, sums, v, root), shape.scale, shape.location
-    of_scale = factor.read(shape.latent, shape.latent)[:scale, :scale] @ v.read(scale)
+    given, scale, location = _condition(shape, node), shape.scale, shape.location
+    of_scale = node.factor.read(shape.latent, shape.latent)[:scale, :scale] @ node.v.read(scale)
     mean = np.append(of_scale, -given.mean[:location])
     products = np.outer(mean, mean)
     products[scale:, scale:] += given.covariance[:location, :location]

@@ -9,21 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.location_scale.arrays import (
-    LOG_BETWEEN,
-    LOG_VARIANCE,
-    MEAN,
-    Columns,
-    Nodes,
-    Shape,
-)
-from simstudy.fit.location_scale.block import Block, fill_sums, row_precision
+from simstudy.fit.location_scale.arrays import Columns, Nodes, Shape
+from simstudy.fit.location_scale.block import Block, given, row_precision
 from simstudy.fit.location_scale.given_v import add_moments, write_information
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, aligned_zeros, as_lanes, local, splat
 from simstudy.numeric.linalg import dot
 from simstudy.numeric.unrolled import Memory, Number, Numbers, mirrored, slopes, unrolled
+
+# A coefficient moves one of three predictors of a row.
+MEAN, LOG_VARIANCE, LOG_BETWEEN = 0, 1, 2
 
 
 class Work(NamedTuple):
@@ -63,17 +59,15 @@ def add_derivatives(shape: Shape, block: Block, columns: Columns, nodes: Nodes, 
     totals, count, size = as_lanes(work.totals), len(nodes.points), shape.statistics
     score, mean_score = as_lanes(work.scores)[0], as_lanes(work.scores)[1]
     # The nodes of a group share the rows' sums.
-    group, sums = 1 if shape.by_row else count, local(splat(0.0), shape.sums)
+    group = 1 if shape.by_row else count
     for start in range(0, count, group):
         weight, v = nodes.shares[start] if shape.by_row else splat(1.0), nodes.v[start]
-        fill_sums(shape, block, v, sums)
         moments = local(splat(0.0), size), local(splat(0.0), size, size)
         for index in range(np.uint64(start), np.uint64(start + group)):
             share = splat(1.0) if shape.by_row else nodes.shares[index]
-            at, root = nodes.v[index], nodes.roots[index]
-            add_moments(shape, block.factor, sums, at, root, block.loadings, share, moments)
+            add_moments(shape, given(shape, block, nodes, index), block.loadings, share, moments)
         mean, hessian = local(splat(0.0), size), local(splat(0.0), size, size)
-        write_information(shape, moments, weight, mean, hessian)
+        write_information(shape, moments, weight, (mean, hessian))
         for row in range(len(block.terms)):
             precision, rows = row_precision(shape, block, row, v), block.rows[columns.stands_for]
             out = as_lanes(work.slopes)[row]
@@ -146,7 +140,7 @@ def _spread(shape: Shape, block: Block, mean: LaneArray, hessian: LaneArray, wor
     jacobian, bends, depth = as_lanes(work.jacobian), as_lanes(work.bends), len(block.terms)
     direct = len(jacobian) - shape.sums
     for a in range(len(jacobian)):
-        moves, carried = local(splat(0.0), shape.moves), local(splat(0.0), shape.statistics)
+        moves = local(splat(0.0), shape.moves)
         for row in range(depth):
             value, own = block.rows[a, row], as_lanes(work.slopes)[row, work.predictors[a]]
             for index in range(shape.moves):
@@ -155,21 +149,15 @@ def _spread(shape: Shape, block: Block, mean: LaneArray, hessian: LaneArray, wor
             for other in range(shape.predictors):
                 bends[other, shape.sums + row] = value * own[shape.moves + other]
         score[a] = moves[shape.sums]
-        _carry(shape, moves, hessian, jacobian[a], carried)
-        for other in range(shape.predictors):
-            for index in range(shape.sums):
-                bends[other, index] = carried[index]
+        for index in range(shape.sums):
+            jacobian[a, index] = moves[index]
+            for other in range(shape.predictors):
+                bends[other, index] = dot(moves, hessian[index], shape.sums)
         for b in range(a + 1):
             totals[a, b] += dot(bends[work.predictors[b]], jacobian[b], shape.sums + depth)
         for b in range(shape.sums, shape.statistics):
-            totals[direct + b, a] += carried[b]
+            totals[direct + b, a] += dot(moves, hessian[b], shape.sums)
     for a in range(shape.sums, shape.statistics):
         score[direct + a] = mean[a]
         for b in range(shape.sums, a + 1):
             totals[direct + a, direct + b] += hessian[a, b]
-
-
-@unrolled
-def _carry(shape: Shape, moves: Memory, hessian: Memory, kept: Memory, carried: Memory) -> None:
-    kept.write(moves.read(shape.sums))
-    carried.write(moves.read(shape.sums) @ hessian.read(shape.sums, shape.statistics))

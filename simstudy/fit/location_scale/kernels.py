@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from simstudy.fit.location_scale.arrays import Nodes, Parameters, Shape, Subjects
-from simstudy.fit.location_scale.block import Block, fill_sums, sum_rows
+from simstudy.fit.location_scale.block import Block, given, sum_rows
 from simstudy.fit.location_scale.given_v import add_effects
 from simstudy.fit.location_scale.information import Work, add_derivatives
 from simstudy.fit.location_scale.posterior import copy_frame, integrate
@@ -20,7 +20,6 @@ class Quadrature(NamedTuple):
 
     bounds: Ints
     points: Floats
-    log_weights: Floats
     # Each data set's rule.
     rules: Ints
     # (blocks, scale + 1, scale, lanes): where the search for each subject's nodes starts. A pass
@@ -85,8 +84,9 @@ def evaluate(
                     quadrature.collapse[own] += total(where(factor[0, 0] * v < COLLAPSED, v * v, 0))
             if len(answer.by_subject):
                 as_lanes(answer.by_subject)[index, number - subjects.blocks[own]] = found
-            if len(answer.effects):
-                _predict(shape, block, nodes, as_lanes(answer.effects)[number])
+            for node in range(len(nodes.points) if len(answer.effects) else 0):
+                out = as_lanes(answer.effects)[number]
+                add_effects(shape, given(shape, block, nodes, node), nodes.shares[node], out)
         answer.value[index] = total(value)
         if len(answer.derivatives):
             _collect(as_lanes(work.totals), answer.derivatives[index])
@@ -94,19 +94,9 @@ def evaluate(
 
 @inline
 def _nodes(quadrature: Quadrature, rule: int) -> Nodes:
-    own = slice(quadrature.bounds[rule], quadrature.bounds[rule + 1])
-    scratch, v = as_lanes(quadrature.posterior), as_lanes(quadrature.v)
-    points, log_weights = quadrature.points[own], quadrature.log_weights[own]
-    return Nodes(points, log_weights, scratch[0], scratch[1], scratch[2], v)
-
-
-@inline
-def _predict(shape: Shape, block: Block, nodes: Nodes, out: LaneArray) -> None:
-    sums = local(splat(0.0), shape.sums)
-    for index in range(len(nodes.points)):
-        v, root, share = nodes.v[index], nodes.roots[index], nodes.shares[index]
-        fill_sums(shape, block, v, sums)
-        add_effects(shape, block.factor, sums, v, root, share, out)
+    points = quadrature.points[quadrature.bounds[rule] : quadrature.bounds[rule + 1]]
+    scratch = as_lanes(quadrature.posterior)
+    return Nodes(points, scratch[0], scratch[1], scratch[2], as_lanes(quadrature.v))
 
 
 @inline

@@ -1,6 +1,6 @@
 """The likelihood of a standardised batch, with each data set under its own quadrature rule."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,19 +32,18 @@ class Integrator:
         # `rules` holds places in `counts`.
         self.counts = np.array([*NODES, nagq] if nagq else NODES)
         self.rules = np.zeros(len(problem.design), np.int64)
-        self.frames = aligned_zeros(subjects.blocks[-1], scale + 1, scale, WIDTH)
-        self.frames[:, range(scale), range(scale)] = 1
-        points, _, log_weights = zip(*(gauss_hermite(n, scale) for n in self.counts), strict=True)
+        frames = aligned_zeros(subjects.blocks[-1], scale + 1, scale, WIDTH)
+        frames[:, range(scale), range(scale)] = 1
+        rules = [gauss_hermite(count, scale) for count in self.counts.tolist()]
         sizes, depth = self.counts**scale, np.diff(subjects.levels).max(initial=0)
         posterior = aligned_zeros(3, sizes.max(), WIDTH)
         posterior[:] = 1
         self.work = work_for(shape, subjects.columns, depth)
         self.quadrature = Quadrature(
             bounds_of(sizes),
-            np.concatenate(points),
-            np.concatenate(log_weights),
+            np.vstack([np.c_[rule.nodes, rule.log_adaptive] for rule in rules]),
             self.rules,
-            self.frames,
+            frames,
             np.zeros(len(self.rules)),
             posterior,
             aligned_zeros(sizes.max(), scale, WIDTH),
@@ -71,8 +70,7 @@ class Integrator:
         return np.abs(fine - coarse) < AGREEMENT * np.sqrt(np.maximum(subjects / 25, 1))
 
 
-@dataclass(frozen=True)
-class NaturalLikelihood:
+class NaturalLikelihood(NamedTuple):
     """The `Likelihood` of `fit.result`."""
 
     integrator: Integrator
@@ -81,9 +79,16 @@ class NaturalLikelihood:
 
     def rough(self, near: Floats | None) -> "NaturalLikelihood":
         """As accurate and twice as quick, but not smooth enough to take differences of."""
-        if near is not None and not self.integrator.nagq:
-            self._centre_on(np.flatnonzero(np.isfinite(near).all(axis=1)), near)
-        return replace(self, tolerance=ROUGH)
+        integrator = self.integrator
+        if near is not None and not integrator.nagq:
+            # Place the nodes, and choose their number, for points near these.
+            sets, coarse = np.flatnonzero(np.isfinite(near).all(axis=1)), np.full(1, np.nan)
+            for rule in range(len(NODES)):
+                integrator.rules[sets] = rule
+                fine = integrator.derivatives(sets, self.natural.parameters(sets, near[sets]))[0]
+                unsure = ~integrator.agree(sets, coarse, fine) & np.isfinite(fine)
+                sets, coarse = sets[unsure], fine[unsure]
+        return self._replace(tolerance=ROUGH)
 
     def __call__(self, sets: Ints, values: Floats, answer: Answer = NOTHING) -> Floats:
         at = self.natural.parameters(sets, values)
@@ -95,27 +100,18 @@ class NaturalLikelihood:
         self(sets, values, NOTHING._replace(by_subject=found))
         return np.fmax(found, -np.inf).reshape(len(sets), -1)
 
-    def predict_effects(self, at: Parameters) -> tuple[Predicted]:
+    def predict_effects(self, points: Floats) -> tuple[Predicted]:
         """Each subject's posterior means and standard deviations, at each data set's estimates."""
         problem, latent = self.integrator.problem, self.integrator.problem.shape.latent
         moments = np.zeros((problem.subjects.blocks[-1], latent + 1, latent, WIDTH))
-        self.integrator.run(np.arange(len(problem.design)), at, NOTHING._replace(effects=moments))
+        sets = np.arange(len(points))
+        at = self.natural.working.parameters(sets, points)
+        self.integrator.run(sets, at, NOTHING._replace(effects=moments))
         moments = np.moveaxis(moments, -1, 1).reshape(-1, latent + 1, latent)[problem.packing.seats]
         # Users see the location effects first.
         order = np.roll(np.arange(latent), -problem.shape.scale)
-        to_user = np.repeat(self.natural.to_user(at.coefficients), problem.group.counts, axis=0)
+        to_user = np.repeat(self.natural.to_user(points), problem.group.counts, axis=0)
         mean = (to_user * moments[:, -1:]).sum(axis=2)[:, order]
         variance = (to_user @ moments[:, :-1] * to_user).sum(axis=2)[:, order] - mean**2
         names = tuple(problem.effects[index] for index in order)
         return (Predicted(problem.group.name, names, mean, np.sqrt(variance.clip(0))),)
-
-    def _centre_on(self, sets: Ints, values: Floats) -> None:
-        """Place the nodes, and choose their number, for points near these."""
-        integrator, coarse = self.integrator, np.full(len(sets), np.nan)
-        for rule in range(len(NODES)):
-            integrator.rules[sets] = rule
-            fine = integrator.derivatives(sets, self.natural.parameters(sets, values[sets]))[0]
-            unsure = ~integrator.agree(sets, coarse, fine) & np.isfinite(fine)
-            if not unsure.any():
-                break
-            sets, coarse = sets[unsure], fine[unsure]

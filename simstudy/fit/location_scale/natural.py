@@ -21,43 +21,36 @@ ROUNDING = 1e-9
 class Natural:
     """The coefficients come first, in the same order; each later parameter has two effects."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.units, self.leading = problem.units, problem.columns.scale_factor
+    def __init__(self, problem: Problem, working: Working) -> None:
+        self.units, self.working, self.leading = problem.units, working, working.leading
         parameters, place = problem.design.parameters, problem.effects.index
         later = [(place(p.effects[0]), place(p.effects[-1])) for p in parameters[self.leading :]]
         self.first, self.second = np.array(later).T
         self.is_variance = self.first == self.second
         # Without a `scale`, tau is the log of `var(residual)`.
-        self.logged = [
-            i for i, p in enumerate(parameters[: self.leading]) if p.kind == Kind.VARIANCE
-        ]
+        self.logged = np.flatnonzero([p.kind == Kind.VARIANCE for p in parameters[: self.leading]])
         self.lower = lower_inverses(self.units.lift.mT).mT
         self.to_standard = lower_inverses(self.units.effects.mT).mT
 
     def to_user(self, coefficients: Floats) -> Floats:
         """The matrices that give the effects in the user's units, at zero of their predictors."""
-        return self.units.effects * np.exp(
-            self.units.centring @ coefficients[:, : self.leading, None]
-        )
+        shifts = self.units.centring @ coefficients[:, : self.leading, None]
+        return self.units.effects * np.exp(shifts)
 
-    @np.errstate(all="ignore")
-    def values(self, working: Working, points: Floats, on_edge: Bools) -> Floats:
+    def values(self, points: Floats, on_edge: Bools) -> Floats:
         own, free = np.hsplit(points, [self.leading])
         leading = self.units.origin + (self.units.lift @ own[..., None])[..., 0]
         leading[:, self.logged] = np.exp(leading[:, self.logged])
-        later = self._named(working, self.to_user(own), free)
+        later = self._named(self.to_user(own), free)
         later = np.where(self.is_variance, later, exact_limits(later, on_edge[:, None]))
         return np.hstack([leading, later])
 
-    @np.errstate(all="ignore")
-    def covariance(
-        self, working: Working, points: Floats, inverse: Floats, values: Floats
-    ) -> Floats:
+    def covariance(self, points: Floats, inverse: Floats, values: Floats) -> Floats:
         """By the delta method, at the very points where the information was taken.
 
         However short a step from there, it would let a flat direction into every error.
         """
-        count, named = self.leading, partial(self._named, working, self.to_user(points))
+        count, named = self.leading, partial(self._named, self.to_user(points))
         variances = np.where(self.is_variance, named(points[:, count:]), 0)
         jacobian = np.zeros(inverse.shape)
         jacobian[:, :count, :count] = self.units.lift
@@ -71,9 +64,9 @@ class Natural:
         covariance[sets, columns, columns] = np.nan
         return covariance
 
-    def _named(self, working: Working, to_user: Floats, free: Floats) -> Floats:
+    def _named(self, to_user: Floats, free: Floats) -> Floats:
         """The variances and correlations."""
-        factor = to_user @ working.factors(free)
+        factor = to_user @ self.working.factors(free)
         first, second = factor[..., self.first, :], factor[..., self.second, :]
         spreads = np.sqrt((first**2).sum(axis=-1) * (second**2).sum(axis=-1))
         return (first * second).sum(axis=-1) / np.where(self.is_variance, 1, spreads)
@@ -94,6 +87,5 @@ class Natural:
         correlation[:, range(latent), range(latent)] = 1
         scaling = self.to_standard[sets] * spreads / np.exp(centring)
         factor = semidefinite_factors(scaling @ correlation @ scaling.mT)
-        impossible = np.isnan(inverses(correlation + ROUNDING * np.eye(latent))[:, 0, 0])
-        factor[impossible] = np.nan
+        factor[np.isnan(inverses(correlation + ROUNDING * np.eye(latent))[:, 0, 0])] = np.nan
         return Parameters(np.ascontiguousarray(leading.T), factor)

@@ -6,9 +6,8 @@ A frame holds the columns of the nodes' spread, then their centre.
 import math
 
 from simstudy.fit.location_scale.arrays import Nodes, Shape
-from simstudy.fit.location_scale.block import Block, fill_sums, scale_shift
+from simstudy.fit.location_scale.block import Block, given, scale_shift
 from simstudy.fit.location_scale.given_v import write_density
-from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import (
@@ -22,7 +21,7 @@ from simstudy.numeric.lanes import (
     sqrt,
     where,
 )
-from simstudy.numeric.linalg import cholesky
+from simstudy.numeric.linalg import semidefinite_cholesky
 
 MAX_SWEEPS = 40
 
@@ -58,19 +57,17 @@ def copy_frame(shape: Shape, source: LaneArray, target: LaneArray, chosen: Lanes
 @inline
 def _sweep(shape: Shape, block: Block, frame: LaneArray, nodes: Nodes) -> Lanes:
     """Fill the posterior. Short loops let the processor work on several nodes at once."""
-    points, log_weights, shares, exponents, roots, v = nodes
+    points, shares, exponents, roots, v = nodes
     count = len(points)
     for index in range(count):
-        _place(shape, frame, points[index], v[index])
+        _place(shape, frame, points[index], 1.0, v[index])
         if shape.scale and not shape.by_row:
             roots[index] = exp(-0.5 * block.factor[0, 0] * v[index, 0])
-    highest, mass = splat(-math.inf), splat(0.0)
-    sums, density = local(splat(0.0), shape.sums), local(splat(0.0), 2)
+    highest, mass, density = splat(-math.inf), splat(0.0), local(splat(0.0), 2)
     for index in range(count):
-        fill_sums(shape, block, v[index], sums)
-        write_density(shape, block.factor, sums, v[index], roots[index], density)
+        write_density(shape, given(shape, block, nodes, index), density)
         deviance = density[0] + scale_shift(shape, block.factor, block.loadings, v[index])
-        exponents[index], shares[index] = log_weights[index] - 0.5 * deviance, density[1]
+        exponents[index], shares[index] = points[index, -1] - 0.5 * deviance, density[1]
         highest = maximum(highest, exponents[index])
     for index in range(count):
         shares[index] = sqrt(shares[index]) * exp(exponents[index] - highest)
@@ -84,9 +81,10 @@ def _sweep(shape: Shape, block: Block, frame: LaneArray, nodes: Nodes) -> Lanes:
 
 
 @inline
-def _place(shape: Shape, frame: LaneArray, point: Floats, v: LaneArray) -> None:
+def _place(shape: Shape, frame: LaneArray, point: LaneArray, origin: float, v: LaneArray) -> None:
+    """`origin` is 1 for a point and 0 for a direction."""
     for source in range(shape.scale):
-        v[source] = frame[shape.scale, source]
+        v[source] = origin * frame[shape.scale, source]
         for axis in range(shape.scale):
             v[source] += frame[axis, source] * point[axis]
 
@@ -109,12 +107,8 @@ def _improve(shape: Shape, frame: LaneArray, better: LaneArray, nodes: Nodes) ->
         # Where one node holds all the mass, shrink by steps, and not at all if it is an outer one.
         narrow, far = maximum(1.0 - spread[a, a], 0.0), mean[a] * mean[a]
         spread[a, a] += 0.1 * narrow * narrow * narrow + minimum(0.015 * far * far, 2.0)
-    if scale:
-        cholesky(spread, scale)
-    _place(shape, frame, mean, better[scale])
+    semidefinite_cholesky(spread, scale)
+    _place(shape, frame, mean, 1.0, better[scale])
     for axis in range(scale):
-        for source in range(scale):
-            better[axis, source] = splat(0.0)
-            for other in range(axis, scale):
-                better[axis, source] += frame[other, source] * spread[other, axis]
+        _place(shape, frame, spread[:, axis], 0.0, better[axis])
     return mismatch

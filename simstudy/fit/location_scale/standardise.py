@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.fit.location_scale.arrays import Columns, Shape, Subjects, shape_of, triangle
+from simstudy.fit.location_scale.arrays import Columns, Shape, Subjects, shape_of
 from simstudy.fit.location_scale.compress import compress
 from simstudy.fit.packing import pack, scatter
 from simstudy.fit.result import Ending
@@ -32,7 +32,6 @@ class Units(NamedTuple):
 class Problem:
     """Columns are made orthonormal among the packed rows, and `units` gets their way back."""
 
-    @np.errstate(all="ignore")
     def __init__(self, design: Design) -> None:
         scale, location = (
             sorted((term.effects for term in terms), key=lambda own: own.names[0] != "Intercept")
@@ -55,14 +54,20 @@ class Problem:
         scatter(self.packing, np.ones((1, len(design.outcome))), self._rows[-1:])
         spread = self._put_location(location)
         self._put_scale(scale)
-        rows, (blocks, levels, *_) = self._rows.reshape(len(self._rows), -1, WIDTH), self.packing
-        counts = self.packing.sizes.reshape(-1, WIDTH).astype(np.float64)
-        constants = (self._log_weights() - counts * math.log(2 * math.pi)) / 2
-        self.subjects = Subjects(rows, self.columns, blocks, levels, counts, constants, spread**2)
-        if not by_row and not design.between:
-            self.subjects = compress(self.subjects)
+        self.subjects = self._subjects(spread**2)
         # CONVERGED where nothing yet stands in the way.
         self.ending = self._obstacles(spread)
+
+    def _subjects(self, unit: Floats) -> Subjects:
+        (blocks, levels, places, _, sizes), weights = self.packing, self.design.weights
+        rows = self._rows.reshape(len(self._rows), -1, WIDTH)
+        counts = sizes.reshape(-1, WIDTH).astype(np.float64)
+        constants = -counts * math.log(2 * math.pi) / 2
+        if weights is not None:
+            logs = np.bincount(places, np.log(weights) / 2, self.bounds[-1])
+            constants += np.add.reduceat(logs.reshape(-1, WIDTH), levels[:-1])
+        subjects = Subjects(rows, self.columns, blocks, levels, counts, constants, unit)
+        return subjects if self.shape.by_row or self.design.between else compress(subjects)
 
     def _put_location(self, terms: list[Matrix]) -> Floats:
         """Returns the spread of the outcome about its least-squares fit, by which it is divided."""
@@ -132,13 +137,6 @@ class Problem:
         """Make the columns orthonormal, and map their coefficients to those of the old ones."""
         return lower_inverses(orthonormal(columns, self.bounds).factor).mT
 
-    def _log_weights(self) -> Floats | float:
-        """Their sum for each subject."""
-        if self.design.weights is None:
-            return 0.0
-        logs = np.bincount(self.packing.places, np.log(self.design.weights), self.bounds[-1])
-        return np.add.reduceat(logs.reshape(-1, WIDTH), self.packing.levels[:-1])
-
     def _obstacles(self, spread: Floats) -> Ints:
         rows, subjects = np.diff(self.design.bounds), self.group.counts
         most = np.maximum(len(self.design.parameters), subjects * self.shape.location)
@@ -159,7 +157,8 @@ def _count(*matrices: Matrix | None) -> int:
 
 
 def _columns(design: Design, shape: Shape) -> Columns:
+    by_row = shape.by_row * shape.scale
     sizes = [_count(design.location), _count(design.scale) or 1]
     sizes += [_count(design.between), _count(design.scale_between)]
-    sizes += [shape.by_row * triangle(shape.scale), shape.location, shape.by_row * shape.scale]
+    sizes += [math.comb(by_row + 1, 2), shape.location, by_row]
     return Columns(*np.cumsum([*sizes, _count(design.scale_between), 1]).tolist())

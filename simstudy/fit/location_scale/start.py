@@ -23,7 +23,6 @@ class Guess(NamedTuple):
     correlation: Floats
 
 
-@np.errstate(all="ignore")
 def first_guess(problem: Problem) -> Guess:
     """A subject's squares are the exponential of its scale effect times a chi-square."""
     subjects, columns = problem.subjects, problem.columns

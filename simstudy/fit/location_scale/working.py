@@ -11,12 +11,13 @@ two change roles. With two scale effects, the ties are angles that turn each z t
 
 from functools import cache
 from itertools import product
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.fit.free_entries import free_entries, terms_code
-from simstudy.fit.location_scale.arrays import Parameters, triangle
+from simstudy.fit.location_scale.arrays import Parameters
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import Fixed, lean_kernel
 from simstudy.numeric.lanes import local
@@ -51,7 +52,7 @@ def pattern_of(orders: tuple[int, ...], scale: int, correlated: bool) -> Pattern
     latent, terms = sum(orders), terms_code(orders)
     ties = correlated * scale * (latent - scale)
     free = len(free_entries(terms)) + ties
-    return fixed_tuple(Pattern, scale, latent, terms, ties, free, triangle(latent))
+    return fixed_tuple(Pattern, scale, latent, terms, ties, free, comb(latent + 1, 2))
 
 
 class Working(NamedTuple):
@@ -94,10 +95,8 @@ def _factor(pattern: Pattern, free: Numbers, swapped: Number) -> Numbers:
     factor = np.zeros((pattern.latent, pattern.latent, *free.shape[1:]), free.dtype)
     ties = free[len(pattern.entries) :]
     factor[tuple(np.transpose(pattern.entries))] = free[: len(pattern.entries)]
-    if pattern.scale == 1 and pattern.ties == 1:
-        factor[0, 1], factor[1, 0] = (1 - swapped) * ties[0], swapped * ties[0]
-    elif pattern.scale == 1 and pattern.ties:
-        factor[0, 1:] = ties
+    if pattern.scale == 1 and pattern.ties:
+        factor[0, 1:], factor[1, 0] = (1 - swapped) * ties, swapped * ties[0]
     elif pattern.ties:
         planes = product(range(pattern.scale), range(pattern.scale, pattern.latent))
         own = factor[pattern.scale :].swapaxes(0, 1)
