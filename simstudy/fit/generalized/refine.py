@@ -20,7 +20,8 @@ SAME_LOGLIK, SAME_POINT = 1e-3, 0.01
 # step is enough, and else it goes on to this tolerance.
 FIRST_NODES, FIRST_PASSES, COARSE = 3, 10, 1e-3
 # A climb under a rule starts near its maximum, so a step that gains less than this lands on it.
-FINE = 1e-6
+# Where the likelihood is so flat that the step is longer, or withheld, the last climb goes on.
+FINE, LAST_STEP, FINEST = 1e-6, 2e-4, 1e-11
 
 
 def node_counts(spec: ModelSpec, random: RandomPart) -> tuple[list[int], Bools]:
@@ -64,19 +65,19 @@ def maximize_likelihood(
     for count in counts:
         if not len(open_):
             break
-        found = problem.climb(open_, best.point[open_], count, FINE)
+        before, value = best.point[open_], best.value[open_]
+        found = problem.climb(open_, before, count, FINE)
         # A last step is taken untested, so it may have put two thresholds out of order.
         lost = np.flatnonzero(np.isnan(found.value))
         found.put(lost, problem.climb(open_[lost], start[open_[lost]], count))
-        move = found.point - best.point[open_]
+        move, step = found.point - before, np.abs(found.step).max(axis=1)
         distance = np.abs(move[:, None] @ found.hessian @ move[..., None]).ravel()
-        agree = (np.abs(found.value - best.value[open_]) < SAME_LOGLIK) & (distance < SAME_POINT**2)
-        # A spread that is too wide under two rules has run away, and finer ones only chase it.
-        away = (
-            problem.too_wide(found.point)
-            & problem.too_wide(best.point[open_])
-            & (count > counts[0])
-        )
+        agree = (np.abs(found.value - value) < SAME_LOGLIK) & (distance < SAME_POINT**2)
+        # Finer rules would only chase a spread that is too wide, where they raise the maximum.
+        away = problem.too_wide(before) & problem.too_wide(found.point) & (found.value > value)
+        last = found.converged & (agree | (count == counts[-1]))
+        flat = np.flatnonzero(last & ((step == 0) | (step > LAST_STEP)))
+        found.put(flat, problem.climb(open_[flat], found.point[flat], count, FINEST))
         best.put(open_, found)
         nodes[open_], open_ = count, open_[~agree & ~away & found.converged]
     unsure[open_] = len(counts) > 1
