@@ -14,7 +14,7 @@ from simstudy.numeric import lanes
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_of_row, bounds_of
 from simstudy.numeric.jit import Fixed, inline, lean_kernel
-from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, as_lanes, local, splat
+from simstudy.numeric.lanes import WIDTH, Lanes, as_lanes, local, splat
 from simstudy.numeric.linalg import dot
 from simstudy.numeric.transposed import DEPTH, load_across
 
@@ -23,10 +23,14 @@ class Cells(NamedTuple):
     # Data set `i` has the blocks `blocks[i]:blocks[i + 1]`; likewise a block's `layers`.
     blocks: Ints
     layers: Ints
-    # For each layer: Z' Z and A' Z, row by row. With scale predictors, the lower triangle of A' A
-    # and then those predictors follow.
-    values: Floats
-    n_rows: Ints
+    # For each layer, in lanes: Z' Z's lower triangle, A' Z, the scale predictors and, if there are any, A' A.
+    effects: Floats
+    products: Floats
+    predictors: Floats
+    squares: Floats
+    # Where a lower triangle holds each entry of A' A.
+    pairs: Ints
+    n_rows: Floats
 
 
 def gather(problem: Problem) -> Cells:
@@ -38,12 +42,13 @@ def gather(problem: Problem) -> Cells:
         layers, starts, stops = _cut(edges, scale)
         # `_fill` carries only A' Z over to the orthonormal columns.
         table, transform = (problem.data[: m - 1], problem.data[m - 1]), 0 * transform + np.eye(m)
-    size = (q + m) * q + (m * (m + 1) // 2 + s if s else 0)
-    values = lanes.aligned_zeros(layers[-1], size, WIDTH)
+    later, earlier = np.sort(np.indices((m, m)), 0)[::-1]
+    shapes = (q, q), (m, q), (s,), (m * (m + 1) // 2 if s else 0,)
+    values = [lanes.aligned_zeros(layers[-1], *shape, WIDTH) for shape in shapes]
+    cells = Cells(blocks, layers, *values, later * (later + 1) // 2 + earlier, 1.0 * problem.n_rows)
     if s and len(starts):
         own = np.where(stops > starts, scale.take(starts, 1, mode="clip"), 0.0)
-        values[:, -s:] = own.reshape(s, -1, WIDTH).swapaxes(0, 1)
-    cells = Cells(blocks, layers, values, problem.n_rows)
+        cells.predictors[:] = own.reshape(s, -1, WIDTH).swapaxes(0, 1)
     spans = np.array([starts, stops], float)
     _fill(table, np.ascontiguousarray(transform), problem.effect_columns, spans, cells, Fixed(q))
     return cells
@@ -97,41 +102,35 @@ def _fill(table: Table, transform: Floats, z: Floats, spans: Floats, cells: Cell
     for index in range(len(cells.n_rows)):
         first, last = cells.layers[cells.blocks[index]], cells.layers[cells.blocks[index + 1]]
         for layer in range(first, last):
-            out = as_lanes(cells.values)[layer]
             rows, stop = lanes.load(spans[0], layer * WIDTH), lanes.load(spans[1], layer * WIDTH)
             while lanes.any_lane(rows < stop):
-                _add_rows(table, z, rows, stop, out, q)
+                _add_rows(table, z, rows, stop, cells, layer, q)
                 rows += DEPTH
-            for a in range(len(table[0]), -1, -1):
+            products = as_lanes(cells.products)[layer]
+            for a in range(len(products) - 1, -1, -1):
                 combined = local(splat(0.0), q)
-                combine(transform[index, a], a + 1, out[q * q :], q, combined)
+                for b in range(a + 1):
+                    for i in range(q):
+                        combined[i] += transform[index, a, b] * products[b, i]
                 for i in range(q):
-                    out[np.uint64((q + a) * q + i)] = combined[i]
+                    products[a, i] = combined[i]
 
 
 @inline
-def _add_rows(table: Table, z: Floats, rows: Lanes, stop: Lanes, out: LaneArray, q: int) -> None:
+def _add_rows(
+    table: Table, z: Floats, rows: Lanes, stop: Lanes, cells: Cells, layer: int, q: int
+) -> None:
     (x, y), m, zero = table, len(table[0]) + 1, splat(0.0)
     effects, own, other = local(zero, q, DEPTH), local(zero, DEPTH), local(zero, DEPTH)
+    products, squares = as_lanes(cells.products)[layer], as_lanes(cells.squares)[layer]
     for i in range(q):
         load_across(z[i], rows, stop, effects[i])
         for j in range(i + 1):
-            out[i * q + j] = out[j * q + i] = out[i * q + j] + dot(effects[i], effects[j], DEPTH)
+            as_lanes(cells.effects)[layer, i, j] += dot(effects[i], effects[j], DEPTH)
     for a in range(m):
         load_across(x[a] if a < len(x) else y, rows, stop, own)
         for i in range(q):
-            out[np.uint64((q + a) * q + i)] += dot(own, effects[i], DEPTH)
-    squares = out[(q + m) * q :]
-    for a in range(m if len(squares) else 0):
-        load_across(x[a] if a < len(x) else y, rows, stop, own)
-        for b in range(a + 1):
+            products[a, i] += dot(own, effects[i], DEPTH)
+        for b in range(a + 1 if len(squares) else 0):
             load_across(x[b] if b < len(x) else y, rows, stop, other)
-            squares[a * (a + 1) // 2 + b] += dot(own, other, DEPTH)
-
-
-@inline
-def combine(weights: Floats, count: int, rows: LaneArray, width: int, out: LaneArray) -> None:
-    """Add to `out` a weighted sum of `count` rows that lie end to end."""
-    for b in range(count):
-        for entry in range(width):
-            out[entry] += weights[b] * rows[np.uint64(b * width + entry)]
+            squares[cells.pairs[a, b]] += dot(own, other, DEPTH)

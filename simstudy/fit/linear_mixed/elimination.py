@@ -1,14 +1,13 @@
 """Integrating out the units one by one, and the same in reverse for the gradient.
 
 This is a sparse Cholesky factorisation whose pivots are whole units, so that G may be singular.
-A unit whose columns hold N above B subtracts B T B' from the later columns, with T from `absorb`,
+A unit whose columns hold N above B subtracts B T B' from the later columns, with T = (N + G^-1)^-1,
 until only M is left. Going back, each entry is replaced by the deviance's derivative by it. That
 is K on the diagonal and 2 K below it, where K is the effects' second moment given the data.
 """
 
 from typing import NamedTuple
 
-from simstudy.fit.linear_mixed.absorb import absorb
 from simstudy.fit.linear_mixed.layout import Layout
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import log
@@ -24,8 +23,8 @@ from simstudy.numeric.sparse_cholesky import (
     subtract_outer,
 )
 
-# One unit's small matrices: `absorb`'s E N, E and T, then W = B' K B.
-INFORMATION, KEPT, POSTERIOR, SQUARES, SPARE = range(5)
+# One unit's small matrices: E N, E = I - N T, T and W = B' K B.
+INFORMATION, KEPT, POSTERIOR, SQUARES = range(4)
 
 
 class Entries(NamedTuple):
@@ -47,7 +46,7 @@ class Space(NamedTuple):
     # The Cholesky factors of M, and of each level's G: (levels, q, q).
     root: Floats
     factors: Floats
-    # (5, q + 1, q + 1) and (q, longest column).
+    # (4, q, q) and (q + 1, longest column).
     small: Floats
     vectors: Floats
 
@@ -148,13 +147,28 @@ def clear(lanes: LaneArray) -> None:
 
 @inline
 def _absorb(block: Block, unit: int, size: int, level: int, space: Space) -> Lanes:
-    """Fill the small matrices of the unit that starts at this column, and return det(I + G N)."""
-    small, factor = as_lanes(space.small), as_lanes(space.factors)[level]
-    for j in range(size):
-        _, column = column_of(block.pattern, block.matrix, unit + j)
-        for i in range(j, size):
-            small[INFORMATION, i, j] = small[INFORMATION, j, i] = column[i - j]
-    return absorb(factor, small[INFORMATION], small[KEPT], small[POSTERIOR], small[SPARE], size)
+    """Fill the small matrices of the unit that starts at this column, and return det(I + G N).
+
+    Taking one column of G's factor at a time needs no inverse of G or of N.
+    """
+    small, vectors, determinant = as_lanes(space.small), as_lanes(space.vectors), splat(1.0)
+    information, kept, pull, reach = small[INFORMATION], small[KEPT], vectors[0], vectors[1]
+    for i in range(size):
+        for j in range(size):
+            _, column = column_of(block.pattern, block.matrix, unit + min(i, j))
+            information[i, j], kept[i, j] = column[abs(i - j)], splat(1.0 * (i == j))
+            small[POSTERIOR, i, j] = splat(0.0)
+    for column in as_lanes(space.factors)[level].T[:size]:
+        for i in range(size):
+            pull[i], reach[i] = dot(information[i], column, size), dot(kept[:, i], column, size)
+        pivot = 1.0 + dot(pull, column, size)
+        determinant, share = determinant * pivot, 1.0 / pivot
+        for i in range(size):
+            for j in range(size):
+                information[i, j] -= share * pull[i] * pull[j]
+                kept[i, j] -= share * pull[i] * reach[j]
+                small[POSTERIOR, i, j] += share * reach[i] * reach[j]
+    return determinant
 
 
 @inline

@@ -7,15 +7,16 @@ from functools import cache
 
 import numpy as np
 
-from simstudy.fit.free_entries import free_entries
+from simstudy.fit.free_entries import free_entries, terms_code
 from simstudy.fit.linear_mixed.cells import gather
 from simstudy.fit.linear_mixed.engine import Scoring
-from simstudy.fit.linear_mixed.moments import Sizes, changes_of, sizes_of
+from simstudy.fit.linear_mixed.moments import Lines
 from simstudy.fit.linear_mixed.problem import Problem
-from simstudy.fit.linear_mixed.profile import Record, fill_profile, fill_values, make_work
+from simstudy.fit.linear_mixed.profile import Record, fill_profile, fill_values
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.linalg import semidefinite_factors
 from simstudy.numeric.optimizer import Derivatives
+from simstudy.numeric.traced import traced
 
 
 class Grouped:
@@ -23,16 +24,17 @@ class Grouped:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, sets, m = problem, len(problem.design), problem.n_fixed + 1
-        self.sizes = sizes_of(tuple(f.order for f in problem.effects.forms), len(problem.scale))
-        self.cells, self.work, v = gather(problem), make_work(self.sizes, m), self.sizes.lines
-        shapes = (sets, v), (sets, v + 1, v + 1), (sets, v + 1, m, m)
+        free = free_entries(terms_code(form.order for form in problem.effects.forms))
+        self.lines = lines = Lines(problem.n_effects, tuple(free), len(problem.scale))
+        self.cells, v = gather(problem), lines.size
+        shapes = (sets, v), (sets, v + 1, v + 1), (sets, v + 1, m, m), (m, m), (3, lines.moments)
         self.record, self.latest = Record(*map(np.empty, shapes)), np.full((sets, v), np.nan)
 
     def objective(self, sets: Ints, points: Floats) -> Derivatives:
-        (count, v), restricted = points.shape, self.problem.restricted
+        (count, v), restricted = points.shape, float(self.problem.restricted)
         out = Derivatives(np.empty(count), np.empty((count, v)), np.empty((count, v, v)))
         self.latest[sets] = points = np.ascontiguousarray(points)
-        fill_profile(self.sizes, self.cells, self.work, restricted, sets, points, self.record, out)
+        traced(fill_profile, self.lines)(self.cells, restricted, sets, points, self.record, out)
         return out
 
     def products(self, sets: Ints) -> Floats:
@@ -42,23 +44,23 @@ class Grouped:
         if not points.size or (self.latest[sets] != points).any():
             self.objective(sets, points)
         score, information = self.record.score[sets], self.record.information[sets]
-        return Scoring(_directions(self.sizes), score, information)
+        return Scoring(_directions(self.lines), score, information)
 
     def evaluate(self, sets: Ints, entries: Floats) -> tuple[Floats, Floats]:
         effects, _, slopes = self.problem.split(entries)
         factors, m = semidefinite_factors(effects), self.problem.n_fixed + 1
-        free = [factors[:, i, j] for i, j in free_entries(self.sizes.terms)]
+        free = [factors[:, i, j] for i, j in self.lines.free]
         points = np.ascontiguousarray(np.column_stack([*free, slopes]))
         found = np.empty(len(sets)), np.empty((len(sets), m, m))
-        fill_values(self.sizes, self.cells, self.work, sets, points, *found)
+        traced(fill_values, self.lines)(self.cells, sets, points, found)
         return found
 
 
 @cache
-def _directions(sizes: Sizes) -> Floats:
+def _directions(lines: Lines) -> Floats:
     """Each line as a change of the entries: those of G, the residual's 1, and t."""
-    changes, n_scale, size = changes_of(sizes), sizes.scale, sizes.effects**2
-    directions = np.zeros((sizes.lines, 1, size + 1 + n_scale))
-    directions[: len(changes), 0, :size] = np.reshape(changes, (len(changes), size))
-    directions[len(changes) :, 0, size + 1 :] = np.eye(n_scale)
+    n, size = len(lines.free), lines.effects**2
+    directions = np.zeros((lines.size, 1, size + 1 + lines.scale))
+    directions[:n, 0, :size] = np.reshape(lines.changes(), (n, size))
+    directions[n:, 0, size + 1 :] = np.eye(lines.scale)
     return directions

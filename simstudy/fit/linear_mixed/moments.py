@@ -1,7 +1,7 @@
 """One block's share of M = A' V^-1 A and log det V, and of their derivatives.
 
-For a unit with N = Z' D Z and B = Z' D A, where D = R^-1, `absorb` gives T, E and H = E N. Then
-Y = T B and U = E B, and the unit adds A' D A - B' Y to M. Along a change F of G,
+For a unit with N = Z' D Z and B = Z' D A, where D = R^-1, let T = (N + G^-1)^-1, E = I - N T and
+H = E N. Then Y = T B and U = E B, and the unit adds A' D A - B' Y to M. Along a change F of G,
 
     dM = -U' F U,   d log det V = tr(H F),   dU = -H F U,   dH = -H F H.
 
@@ -14,186 +14,111 @@ are its derivative along each line, its bends, and the rest of its second deriva
 lines. A bend is the first formula for w, with a second derivative of D for dD.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.free_entries import free_entries, terms_code
-from simstudy.numeric.unrolled import (
-    Memory,
-    Number,
-    Numbers,
-    fixed_tuple,
-    mirrored,
-    slopes,
-    unrolled,
-)
+from simstudy.numeric.unrolled import Numbers, mirrored, slopes
 
 
-class Sizes(NamedTuple):
-    """All are compiled in."""
+class Lines(NamedTuple):
+    """What a kernel is compiled for. A point is the `free` entries of G's factor, and then t."""
 
-    # A `terms_code`.
-    terms: int
     effects: int
+    free: tuple[tuple[int, int], ...]
     scale: int
-    lines: int
-    # D, and its first and second derivatives by the scale coefficients.
-    weights: int
-    # The sums of a column of A: one for each effect and weight.
-    width: int
-    moments: int
+
+    @property
+    def size(self) -> int:
+        return len(self.free) + self.scale
+
+    @property
+    def weights(self) -> int:
+        """How many are D, and its first and second derivatives by t."""
+        return (self.scale + 1) * (self.scale + 2) // 2
+
+    @property
+    def moments(self) -> int:
+        return len(self.free) + self.weights - 1 + self.size * (self.size + 1) // 2
+
+    def changes(self) -> list[Numbers]:
+        """F for each line of G."""
+        axes = np.eye(self.effects, dtype=object)
+        return [mirrored(np.outer(axes[i], axes[j])) for i, j in self.free]
+
+    def factor(self, point: Numbers) -> Numbers:
+        factor = np.zeros((self.effects, self.effects), object)
+        for entry, number in zip(self.free, point, strict=False):
+            factor[entry] = number
+        return factor
+
+    def jacobian(self, point: Numbers) -> Numbers:
+        """How far each line moves with each working parameter."""
+        factor, scale = self.factor(point), point[len(self.free) :]
+        return slopes([*(factor[i] @ factor[j] for i, j in self.free), *scale], point)
+
+    def pairs(self) -> list[tuple[int, int]]:
+        return [(x, z) for x in range(self.size) for z in range(x + 1)]
+
+    def derivatives(self, moments: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """The gradient, the Hessian and the bends in it, along the lines."""
+        v, n, end = self.size, len(self.free), len(self.free) + self.weights - 1
+        bends, rest = np.zeros((2, v, v), object)
+        bends[n:, n:].T[np.triu_indices(self.scale)] = moments[v:end]
+        rest[np.tril_indices(v)] = moments[end:]
+        return moments[:v], mirrored(rest + bends), mirrored(bends)
 
 
-@cache
-def sizes_of(orders: tuple[int, ...], n_scale: int) -> Sizes:
-    terms = terms_code(orders)
-    lines, bends = len(free_entries(terms)) + n_scale, len(_pairs(n_scale))
-    weights, moments = 1 + n_scale + bends, lines + bends + len(_pairs(lines))
-    return fixed_tuple(
-        Sizes, terms, sum(orders), n_scale, lines, weights, sum(orders) * weights, moments
-    )
+class Units:
+    """Eight units with their effects integrated out, from N and each N_w."""
 
+    def __init__(self, lines: Lines, point: Numbers, sums: Numbers) -> None:
+        """Taking one column of G's factor at a time needs no inverse of G or of N."""
+        self.lines, self.f, self.n_w, self.determinant = (
+            lines,
+            lines.changes(),
+            [*map(mirrored, sums[1:])],
+            1,
+        )
+        self.e = np.eye(lines.effects, dtype=object)
+        self.t, self.h = 0 * self.e, mirrored(sums[0])
+        for column in lines.factor(point).T:
+            pull, reach = self.h @ column, column @ self.e
+            pivot = 1 + pull @ column
+            self.determinant, share = self.determinant * pivot, 1 / pivot
+            self.t = mirrored(self.t + np.outer(reach * share, reach))
+            self.e = self.e - np.outer(pull * share, reach)
+            self.h = mirrored(self.h - np.outer(pull * share, pull))
 
-def _pairs(size: int) -> list[tuple[int, int]]:
-    return [(row, column) for row in range(size) for column in range(row + 1)]
+    def determinant_moments(self) -> Numbers:
+        t, e, h, f, n_w, n = self.t, self.e, self.h, self.f, self.n_w, len(self.f)
+        moved = [-h @ own @ h for own in f] + [e @ own @ e.T for own in n_w]
+        second = [
+            moved[x] @ f[z] if z < n else -t @ n_w[x - n] @ t @ n_w[z - n]
+            for x, z in self.lines.pairs()
+        ]
+        products = [*(h @ own for own in f), *(t @ own for own in n_w), *second]
+        return np.array([np.trace(product) for product in products], object)
 
+    def column(self, sums: Numbers) -> tuple[Numbers, Numbers]:
+        """From a column's B and each B_w: its loadings, and the moments of its diagonal entry of M.
 
-def changes_of(sizes: Sizes) -> list[Numbers]:
-    """F for each line of G."""
-    axes = np.eye(sizes.effects, dtype=object)
-    return [mirrored(np.outer(axes[i], axes[j])) for i, j in free_entries(sizes.terms)]
+        The loadings are U, Y, each B_w and each b. The moments leave out `entry` and A_w.
+        """
+        (own, *own_w), s, n = sums, self.lines.scale, len(self.f)
+        u, y = self.e @ own, self.t @ own
+        rests = [w - n_w @ y for w, n_w in zip(own_w, self.n_w, strict=True)]
+        # Twice each dU.
+        moved = [-2 * self.h @ f @ u for f in self.f] + [2 * self.e @ b for b in rests[:s]]
+        bends = [-(w + b) @ y for w, b in zip(own_w[s:], rests[s:], strict=True)]
+        second = [
+            -moved[x] @ self.f[z] @ u if z < n else -2 * rests[x - n] @ self.t @ rests[z - n]
+            for x, z in self.lines.pairs()
+        ]
+        return np.array([u, y, *own_w[:s], *rests[:s]]), np.array([0] * (n + s) + bends + second)
 
-
-def _factor(sizes: Sizes, point: Numbers) -> Numbers:
-    """G's factor. A point is its free entries, and then the scale coefficients."""
-    factor = np.zeros((sizes.effects, sizes.effects), object)
-    for number, entry in zip(point, free_entries(sizes.terms), strict=False):
-        factor[entry] = number
-    return factor
-
-
-def _jacobian(sizes: Sizes, point: Numbers) -> Numbers:
-    """How far each line moves with each working parameter."""
-    factor, entries = _factor(sizes, point), free_entries(sizes.terms)
-    return slopes([factor[i] @ factor[j] for i, j in entries] + [*point[len(entries) :]], point)
-
-
-def _read_block(sizes: Sizes, sums: Memory, absorbed: Memory) -> tuple[Numbers, ...]:
-    """T, E, H, and each N_w."""
-    q = sizes.effects
-    t, e, h = absorbed.read(3, q, q)
-    return mirrored(t), e, mirrored(h), sums.read(q, q, sizes.weights).transpose(2, 0, 1)[1:]
-
-
-@unrolled
-def write_factor(sizes: Sizes, point: Memory, out: Memory) -> None:
-    out.write(_factor(sizes, point.read(sizes.lines)))
-
-
-@unrolled
-def write_weights(sizes: Sizes, precision: Number, predictors: Memory, out: Memory) -> None:
-    w = predictors.read(sizes.scale)
-    out.write([precision, *(-precision * w), *(precision * w[i] * w[j] for i, j in _pairs(len(w)))])
-
-
-@unrolled
-def add_determinant(sizes: Sizes, sums: Memory, absorbed: Memory, out: Memory) -> None:
-    """The moments of log det V."""
-    (t, e, h, n_w), changes = _read_block(sizes, sums, absorbed), changes_of(sizes)
-    first = [np.trace(h @ f) for f in changes] + [np.trace(t @ n) for n in n_w]
-    h_slopes, n = [-h @ f @ h for f in changes] + [e @ n @ e.T for n in n_w], len(changes)
-    second = [
-        np.trace(h_slopes[x] @ changes[z] if z < n else -t @ n_w[x - n] @ t @ n_w[z - n])
-        for x, z in _pairs(sizes.lines)
-    ]
-    out.add(first + second)
-
-
-@unrolled
-def add_column(
-    sizes: Sizes, sums: Memory, absorbed: Memory, column: Memory, loadings: Memory, out: Memory
-) -> None:
-    """The second derivatives of a column's diagonal entry of M, and its loadings: U, Y, B_w, b."""
-    (t, e, h, n_w), s = _read_block(sizes, sums, absorbed), sizes.scale
-    own, *own_w = column.read(sizes.effects, sizes.weights).T
-    u, y = e @ own, t @ own
-    rests = [w - n @ y for w, n in zip(own_w, n_w, strict=True)]
-    loadings.write([u, y, *own_w[:s], *rests[:s]] if s else u)
-    moved, n = [f @ u for f in changes_of(sizes)], sizes.lines - s
-    u_slopes = [-h @ f_u for f_u in moved] + [e @ b for b in rests[:s]]
-    bends = [-(w + b) @ y for w, b in zip(own_w[s:], rests[s:], strict=True)]
-    second = [
-        -2 * (u_slopes[x] @ moved[z] if z < n else rests[x - n] @ t @ rests[z - n])
-        for x, z in _pairs(sizes.lines)
-    ]
-    out.add([0] * sizes.lines + bends + second)
-
-
-@unrolled
-def add_changes(sizes: Sizes, row: Memory, column: Memory, out: Memory) -> None:
-    """An entry of dM along each line, but for A_w, from the loadings of its row and its column."""
-    s = sizes.scale
-    (u, y, *left), (other_u, other_y, *right) = (
-        loadings.read(2 + 2 * s, sizes.effects) for loadings in (row, column)
-    )
-    along_scale = [-left[w] @ other_y - y @ right[s + w] for w in range(s)]
-    out.add([-u @ f @ other_u for f in changes_of(sizes)] + along_scale)
-
-
-@unrolled
-def take_entry(
-    sizes: Sizes, changes: Memory, weighted: Memory, diagonal: Number, out: Memory
-) -> None:
-    """Finish an entry of dM with each A_w, and add its share of the moments of log det M.
-
-    Where M is I, the first of those is tr dM, and the second is tr d2M - tr dM dM.
-    """
-    s, (_, *a_w) = sizes.scale, weighted.read(sizes.weights)
-    own = changes.read(sizes.lines) + np.array([0] * (sizes.lines - s) + a_w[:s], object)
-    changes.write(own)
-    squares = [(diagonal - 2) * own[x] * own[z] for x, z in _pairs(sizes.lines)]
-    out.add([diagonal * number for number in (*own, *a_w[s:])] + squares)
-
-
-@unrolled
-def write_by_point(sizes: Sizes, point: Memory, changes: Memory) -> None:
-    changes.write(changes.read(sizes.lines) @ _jacobian(sizes, point.read(sizes.lines)))
-
-
-def _parts(sizes: Sizes, moments: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-    """The gradient, the Hessian and the bends in it, along the lines."""
-    v, n = sizes.lines, sizes.lines - sizes.scale
-    bends, rest = np.zeros((2, v, v), object)
-    bends[n:, n:][np.tril_indices(sizes.scale)], rest[np.tril_indices(v)] = np.split(
-        moments[v:], [len(_pairs(sizes.scale))]
-    )
-    return moments[:v], mirrored(rest + bends), mirrored(bends)
-
-
-@unrolled
-def write_derivatives(
-    sizes: Sizes, point: Memory, shares: Memory, df: Number, out: tuple[Memory, Memory, Memory]
-) -> None:
-    """The score, and the gradient and Hessian by the point, from the moments in `shares`."""
-    at, (determinants, squares) = point.read(sizes.lines), shares.read(2, sizes.moments)
-    (score, second, _), jacobian = (
-        _parts(sizes, -0.5 * (determinants + df * squares)),
-        _jacobian(sizes, at),
-    )
-    hessian = jacobian.T @ second @ jacobian + slopes(jacobian, at).T @ score
-    for memory, numbers in zip(out, (score, score @ jacobian, mirrored(hessian)), strict=True):
-        memory.write(numbers)
-
-
-@unrolled
-def write_information(sizes: Sizes, shares: Memory, df: Number, rows: Number, out: Memory) -> None:
-    """It is the determinants' curvature along straight lines in V.
-
-    V is exponential in the scale coefficients, so that bend is taken out.
-    """
-    first, second, bends = _parts(sizes, shares.read(sizes.moments))
-    along_scale = np.diag(np.arange(sizes.lines) >= sizes.lines - sizes.scale).astype(object)
-    inner = rows * along_scale - second - bends
-    out.write(0.5 * np.block([[inner, first[:, None]], [first, np.array(df)]]))
+    def entry(self, row: Numbers, column: Numbers) -> Numbers:
+        """An entry of dM along each line, but for A_w, from the loadings of its row and column."""
+        (u, y, *left), (other_u, other_y, *right), s = row, column, self.lines.scale
+        along_scale = [-left[w] @ other_y - y @ right[s + w] for w in range(s)]
+        return np.array([-u @ f @ other_u for f in self.f] + along_scale, object)

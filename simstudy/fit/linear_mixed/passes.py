@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.fit.linear_mixed.elimination import (
-    SPARE,
     Block,
     Entries,
     Space,
@@ -100,8 +99,8 @@ class Passes:
             matrix=aligned_zeros(largest, WIDTH),
             root=aligned_zeros(self.pairs, WIDTH),
             factors=aligned_zeros(len(layout.sizes), q, q, WIDTH),
-            small=aligned_zeros(SPARE + 1, q + 1, q + 1, WIDTH),
-            vectors=aligned_zeros(q, np.diff(entries).max(initial=MOST_POOLS), WIDTH),
+            small=aligned_zeros(4, q, q, WIDTH),
+            vectors=aligned_zeros(q + 1, np.diff(entries).max(initial=MOST_POOLS), WIDTH),
         )
 
     def run(
@@ -118,7 +117,7 @@ class Passes:
         weights = np.ones(count) if outcome_weights is None else outcome_weights
         df, restricted = problem.dispersion_df, problem.restricted
         request = Request(sets, entries, anchors, weights, df, restricted, wanted)
-        shape = layout.bounds[-1] * (wanted == EFFECTS), layout.m + len(space.vectors), WIDTH
+        shape = layout.bounds[-1] * (wanted == EFFECTS), layout.m + space.small.shape[1], WIDTH
         products, gradient = np.empty((count, self.pairs)), np.empty(entries.shape)
         answer = Answer(np.empty((count, 2)), products, gradient, np.zeros(shape))
         _run(layout, self.pools, self.subjects, self.desk, space, request, answer)

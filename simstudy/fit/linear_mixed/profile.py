@@ -5,39 +5,21 @@ determinants need second derivatives of the diagonal alone. `moments.py` has the
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.fit.linear_mixed import moments
-from simstudy.fit.linear_mixed.absorb import absorb
-from simstudy.fit.linear_mixed.cells import Cells, combine
-from simstudy.fit.linear_mixed.moments import Sizes
-from simstudy.numeric import lanes
-from simstudy.numeric.arrays import Floats, Ints
+from simstudy.fit.linear_mixed.moments import Lines, Units
+from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import exp, log
-from simstudy.numeric.jit import inline, lean_kernel, routine
-from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, as_lanes, local, splat, total
+from simstudy.numeric.jit import inline
+from simstudy.numeric.lanes import any_lane, total
 from simstudy.numeric.linalg import cholesky, invert_lower
-from simstudy.numeric.optimizer import Derivatives
+from simstudy.numeric.traced import Array, Value, call, lanes, loop, scratch, summed, variable, when
+from simstudy.numeric.unrolled import Number, Numbers, mirrored, slopes
 
-# Determinants are multiplied until they pass this, as a log costs more than a product.
-LARGEST_PRODUCT = 1e100
-# Rows of `shares`: the determinants, log r, and the X part of M, which ML leaves out.
-DETERMINANTS, SQUARES, UNUSED = range(3)
-
-
-class Work(NamedTuple):
-    """Room for one data set. The first three end in an axis of lanes."""
-
-    # Each entry of a block's layers, summed with each weight. Those of A' A run over all blocks.
-    sums: Floats
-    # What `add_column` gives for each column, and `add_changes` for each entry.
-    loadings: Floats
-    changes: Floats
-    # L^-1, and each A_w.
-    inverse: Floats
-    weighted: Floats
+totals = np.frompyfunc(lambda number: call(total, number * 1.0), 1, 1)
 
 
 class Record(NamedTuple):
@@ -46,179 +28,161 @@ class Record(NamedTuple):
     score: Floats
     information: Floats
     products: Floats
+    # Room for one L^-1, and for the three rows that `_Sweep.moments` gives.
+    inverse: Floats
+    shares: Floats
 
 
-def make_work(sizes: Sizes, m: int) -> Work:
-    q, entries = sizes.effects, m * (m + 1) // 2
-    return Work(
-        lanes.aligned_zeros(((q + m) * q + entries) * sizes.weights, WIDTH),
-        lanes.aligned_zeros(m, (2 + 2 * sizes.scale) * q, WIDTH),
-        lanes.aligned_zeros(entries, sizes.lines, WIDTH),
-        np.empty((m, m)),
-        np.empty((m, m, sizes.weights)),
-    )
+def fill_values(lines: Lines, cells: Any, sets: Any, points: Any, out: Any) -> Iterator[None]:
+    """To be `traced`. `out` takes log det V and M."""
+    first = _Sweep(lines, cells, 1)
+    yield
+    for row in loop(sets.extents[0]):
+        out[0][row] = first.products(sets[row], points.of(lines.size)[row], out[1][row])
 
 
-@lean_kernel
-def fill_values(
-    sizes: Sizes, cells: Cells, work: Work, sets: Ints, points: Floats, logs: Floats, out: Floats
-) -> None:
-    for row in range(len(sets)):
-        logs[row] = _sum_products(sizes, cells, sets[row], points[row], work, out[row])
-
-
-@lean_kernel
 def fill_profile(
-    sizes: Sizes,
-    cells: Cells,
-    work: Work,
-    restricted: bool,
-    sets: Ints,
-    points: Floats,
-    record: Record,
-    out: Derivatives,
-) -> None:
-    m = len(work.inverse)
-    for row in range(len(sets)):
-        index, point, products = sets[row], points[row], record.products[sets[row]]
-        deviance = _sum_products(sizes, cells, index, point, work, products[0])
-        cholesky(products[0], m)
-        rows, shares = float(cells.n_rows[index]), local(0.0, 3, sizes.moments)
-        df, x_part = (rows - m + 1, DETERMINANTS) if restricted else (rows, UNUSED)
-        for a in range(m):
-            deviance += 2 * math.log(products[0, a, a]) * (df if a == m - 1 else restricted)
-            for b in range(a + 1):
-                work.inverse[a, b] = products[0, a, b]
-        out.value[row] = -0.5 * deviance
-        invert_lower(work.inverse, m)
-        _sum_moments(sizes, cells, index, point, work, x_part, shares)
-        _take_entries(sizes, point, work, x_part, shares, products[1:])
-        found = record.score[index], out.gradient[row], out.hessian[row]
-        moments.write_derivatives(sizes, point, shares, df, found)
-        moments.write_information(sizes, shares, df, rows, record.information[index])
-
-
-@routine
-def _sum_products(
-    sizes: Sizes, cells: Cells, index: int, point: Floats, work: Work, out: Floats
-) -> float:
-    """Fill M, and return log det V."""
-    q, m, zero = sizes.effects, len(out), splat(0.0)
-    squares, absorbed = as_lanes(work.sums)[(q + m) * q :], local(zero, 3, q, q)
-    for entry in range(m * (m + 1) // 2):
-        squares[entry] = zero
-    logs, product = zero, splat(1.0)
-    for block in range(cells.blocks[index], cells.blocks[index + 1]):
-        sums = as_lanes(work.sums) if sizes.scale > 0 else as_lanes(cells.values)[np.uint64(block)]
-        product *= _absorb_block(sizes, 1, cells, block, point, sums, m, absorbed)
-        if lanes.any_lane(product > LARGEST_PRODUCT):
-            logs, product = logs + log(product), splat(1.0)
-        entry = 0
-        for a in range(m):
-            effects = local(zero, q)
-            for i in range(q):
-                for j in range(q):
-                    effects[i] += absorbed[0, i, j] * sums[np.uint64((q + a) * q + j)]
-            for b in range(a + 1):
-                rest = squares[np.uint64(entry + b)]
-                for i in range(q):
-                    rest -= effects[i] * sums[np.uint64((q + b) * q + i)]
-                squares[np.uint64(entry + b)] = rest
-            entry += a + 1
-    for a in range(m):
-        for b in range(a + 1):
-            out[a, b] = out[b, a] = total(squares[np.uint64(a * (a + 1) // 2 + b)])
-        # Without scale predictors, A' A is known.
-        out[a, a] += 0 if sizes.scale > 0 else cells.n_rows[index]
-    return total(logs + log(product))
-
-
-@routine
-def _sum_moments(
-    sizes: Sizes, cells: Cells, index: int, point: Floats, work: Work, x_part: int, out: Floats
-) -> None:
-    """Sum dM and each A_w in `work`. Give the moments of log det V, and tr d2M but for A_w."""
-    q, m, zero = sizes.effects, len(work.inverse), splat(0.0)
-    loadings, changes = as_lanes(work.loadings), as_lanes(work.changes)
-    shares, absorbed = local(zero, 3, sizes.moments), local(zero, 3, q, q)
-    for entry in range(len(changes)):
-        for line in range(sizes.lines):
-            changes[entry, line] = zero
-    for entry in range(len(work.sums) if sizes.scale > 0 else 0):
-        as_lanes(work.sums)[entry] = zero
-    for block in range(cells.blocks[index], cells.blocks[index + 1]):
-        sums = as_lanes(work.sums) if sizes.scale > 0 else as_lanes(cells.values)[np.uint64(block)]
-        _absorb_block(sizes, sizes.weights, cells, block, point, sums, m, absorbed)
-        moments.add_determinant(sizes, sums, absorbed, shares[DETERMINANTS])
-        entry = 0
-        for a in range(m):
-            column, part = local(zero, sizes.width), SQUARES if a == m - 1 else x_part
-            combine(work.inverse[a], a + 1, sums[q * sizes.width :], sizes.width, column)
-            moments.add_column(sizes, sums, absorbed, column, loadings[a], shares[np.uint64(part)])
-            for b in range(a + 1):
-                moments.add_changes(sizes, loadings[a], loadings[b], changes[np.uint64(entry + b)])
-            entry += a + 1
-    for part in range(len(out)):
-        for moment in range(sizes.moments):
-            out[part, moment] = total(shares[part, moment])
+    lines: Lines, cells: Any, restricted: Number, sets: Any, points: Any, record: Any, out: Any
+) -> Iterator[None]:
+    """To be `traced`, for `Cells`, a `Record` and `Derivatives`. `restricted` is 0.0 or 1.0."""
+    first, second, v = _Sweep(lines, cells, 1), _Sweep(lines, cells, lines.weights), lines.size
+    yield
+    for row in loop(sets.extents[0]):
+        index, point = sets[row], points.of(v)[row]
+        log_determinant = first.products(index, point, record.products[index, 0])
+        x_part, y_part, df = call(_factorize, record, index, cells.n_rows[index], restricted)
+        out.value[row] = -0.5 * (log_determinant + restricted * x_part + df * y_part)
+        y_part, x_part, determinants = second.moments(index, point, record)
+        determinants += restricted * x_part
+        score, curvature, _ = lines.derivatives(-0.5 * (determinants + df * y_part))
+        jacobian = lines.jacobian(point)
+        hessian = jacobian.T @ curvature @ jacobian + slopes(jacobian, point).T @ score
+        record.score.of(v)[index], out.gradient.of(v)[row] = score, score @ jacobian
+        out.hessian.of(v, v)[row] = mirrored(hessian)
+        # The information is the determinants' curvature along straight lines in V. As V is
+        # exponential in t, that bend is taken out.
+        slope, curvature, bends = lines.derivatives(determinants)
+        inner = cells.n_rows[index] * np.diag(np.arange(v) >= len(lines.free)).astype(object)
+        whole = np.block([[inner - curvature - bends, slope[:, None]], [slope, np.array(df)]])
+        record.information.of(v + 1, v + 1)[index] = 0.5 * whole
 
 
 @inline
-def _absorb_block(
-    sizes: Sizes,
-    count: int,
-    cells: Cells,
-    block: int,
-    point: Floats,
-    sums: LaneArray,
-    m: int,
-    out: LaneArray,
-) -> Lanes:
-    """Sum the layers with the first `count` weights, give T, E and H, and return det(I + G N)."""
-    q, weights = sizes.effects, local(splat(0.0), sizes.weights)
-    if sizes.scale > 0:
-        for entry in range((q + m) * q * count):
-            sums[entry] = splat(0.0)
-        for place in range(cells.layers[block], cells.layers[block + 1]):
-            layer, exponent = as_lanes(cells.values)[place], splat(0.0)
-            size = len(layer) - sizes.scale
-            for w in range(sizes.scale):
-                exponent -= layer[size + w] * point[w - sizes.scale]
-            moments.write_weights(sizes, exp(exponent), layer[size:], weights)
-            for entry in range(size):
-                for weight in range(count):
-                    sums[np.uint64(entry * count + weight)] += weights[weight] * layer[entry]
-    factor = local(0.0, q, q)
-    moments.write_factor(sizes, point, factor)
-    for i in range(q):
-        for j in range(q):
-            out[2, i, j] = sums[(i * q + j) * count]
-    return absorb(factor, out[2], out[1], out[0], local(splat(0.0), 2, q), q)
+def _factorize(record: Record, index: int, n_rows: float, restricted: float) -> tuple[float, ...]:
+    """Turn M into L, and fill its inverse. Returns log det X' V^-1 X, log r and the df."""
+    factor, inverse, m, x_part = record.products[index, 0], record.inverse, len(record.inverse), 0.0
+    y_part = 2 * math.log(cholesky(factor, m))
+    for a in range(m):
+        x_part += 2 * math.log(factor[a, a]) if a < m - 1 else 0.0
+        for b in range(a + 1):
+            inverse[a, b] = factor[a, b]
+    invert_lower(inverse, m)
+    return x_part, y_part, n_rows - restricted * (m - 1)
+
+
+class _Sweep:
+    """Through the blocks of a data set, with their layers summed by the first `count` weights."""
+
+    def __init__(self, lines: Lines, cells: Any, count: int) -> None:
+        self.lines, self.cells, self.count, q = lines, cells, count, lines.effects
+        self.m = m = cells.pairs.extents[0]
+        entries = cells.pairs[m - 1, m - 1] + 1
+        # A block's B, and the whole data set's A' D A.
+        self.sums, self.squares = scratch(m, shape=(count, q)), scratch(entries, shape=(count,))
+        self.loadings = scratch(m, shape=(2 + 2 * lines.scale, q))
+        self.changes, self.half = scratch(entries, shape=(lines.size,)), scratch(m, shape=(count,))
+        self.shares = scratch(3, shape=(lines.moments,))
+
+    def _blocks(self, index: Value, point: Numbers) -> Iterator[tuple[Units, Array]]:
+        cells, q, s = self.cells, self.lines.effects, self.lines.scale
+        effects, products = lanes(cells.effects).of(q, q), lanes(cells.products).of(q)
+        self.squares.clear()
+        for block in loop(cells.blocks[index], cells.blocks[index + 1]):
+            if not s:
+                yield Units(self.lines, point, effects[block][None]), products[block]
+                continue
+            self.sums.clear()
+            information = variable(np.zeros((self.count, q, q)))
+            for layer in loop(cells.layers[block], cells.layers[block + 1]):
+                signs = np.array([1, *-lanes(cells.predictors).of(s)[layer]])
+                weights = np.outer(signs, signs)[np.triu_indices(s + 1)][: self.count]
+                weights *= call(exp, signs[1:] @ point[-s:])
+                information[()] += np.multiply.outer(weights, effects[layer])
+                for a in loop(self.m):
+                    self.sums[a] += np.outer(weights, products[layer, a])
+                for pair in loop(cells.squares.extents[1]):
+                    self.squares[pair] += weights * lanes(cells.squares)[layer, pair]
+            yield Units(self.lines, point, information[()]), self.sums
+
+    def products(self, index: Value, point: Numbers, out: Array) -> Number:
+        """Fill M, and return log det V."""
+        logs, product, pairs = variable(0), variable(1), self.cells.pairs
+        for units, sums in self._blocks(index, point):
+            # Determinants are multiplied while they can be, as a log costs more than a product.
+            product[()] *= units.determinant
+            with when(call(_is_large, product[()])):
+                logs[()], product[()] = logs[()] + call(log, product[()]), 1
+            for a in loop(self.m):
+                solved, row = -units.t @ sums[a].ravel(), self.squares.after(pairs[a, 0])
+                for b in loop(a + 1):
+                    row[b] = sum(solved * sums[b].ravel(), row[b][0])
+        for a in loop(self.m):
+            for b in loop(a + 1):
+                out[a, b] = out[b, a] = totals(self.squares[pairs[a, b]][0])
+            # Without scale predictors, A' A is known.
+            out[a, a] += self.cells.n_rows[index] * (self.lines.scale == 0)
+        return totals(logs[()] + call(log, product[()]))
+
+    def moments(self, index: Value, point: Numbers, record: Any) -> Numbers:
+        """Those of log r, of log det X' V^-1 X and of log det V. Also records dM by the point."""
+        self.changes.clear()
+        self.shares.clear()
+        for units, sums in self._blocks(index, point):
+            self.shares[2] += units.determinant_moments()
+            for a in loop(self.m):
+                column = _mix(record.inverse, a, sums.__getitem__, *self.sums.shape)
+                self.loadings[a], moments = units.column(column)
+                self.shares[self._part(a)] += moments
+                loadings, row = self.loadings[a], self.changes.after(self.cells.pairs[a, 0])
+                for b in loop(a + 1):
+                    row[b] += units.entry(loadings, self.loadings[b])
+        shares = record.shares.of(self.lines.moments)
+        for part in loop(3):
+            shares[part] = totals(self.shares[part])
+        for a in loop(self.m):
+            self._finish(a, point, record.inverse, shares, record.products[index])
+        return shares[0], shares[1], shares[2]
+
+    def _part(self, column: Value) -> Value:
+        """0 for y, and 1 for a column of X."""
+        return (self.m - 1 - column).at_most(1)
+
+    def _finish(self, a: Value, point: Numbers, inverse: Array, shares: Array, out: Array) -> None:
+        """Add each A_w to a row of dM, and that row's share to the moments of log det M.
+
+        Where M is I, the first of those is tr dM, and the second is tr d2M - tr dM dM.
+        """
+        lines, pairs, count = self.lines, self.cells.pairs, self.count
+        for d in loop(a + 1) if lines.scale else ():
+            self.half[d] = _mix(inverse, a, lambda c, d=d: self.squares[pairs[c, d]], count)
+        for b in loop(a + 1):
+            own = np.append(self.changes[pairs[a, b]], [0] * (count - 1 - lines.scale))
+            if lines.scale:
+                own[1 - count :] += _mix(inverse, b, self.half.__getitem__, count)[1:]
+            own = totals(own)
+            squares = np.array([own[x] * own[z] for x, z in lines.pairs()], object)
+            shares[self._part(a)] -= [*0 * own, *2 * squares]
+            with when(b + 1 > a):
+                shares[self._part(a)] += [*own, *squares]
+            for line, change in enumerate(own[: lines.size] @ lines.jacobian(point), 1):
+                out[line, a, b] = out[line, b, a] = change
+
+
+def _mix(inverse: Array, a: Value, column: Callable[..., Numbers], *shape: int) -> Numbers:
+    """The sums of one column of A L'^-1, from those of A's."""
+    return summed((inverse[a, b] * column(b) for b in loop(a + 1)), *shape)
 
 
 @inline
-def _take_entries(
-    sizes: Sizes, point: Floats, work: Work, x_part: int, shares: Floats, out: Floats
-) -> None:
-    """Finish dM and the `shares`, and give dM by each working parameter."""
-    q, m, inverse = sizes.effects, len(work.inverse), work.inverse
-    squares, entry = as_lanes(work.sums)[(q + m) * q * sizes.weights :], 0
-    for a in range(m):
-        for b in range(a + 1):
-            changes, weighted = local(0.0, sizes.lines), local(0.0, sizes.weights)
-            for line in range(sizes.lines):
-                changes[line] = total(as_lanes(work.changes)[np.uint64(entry), line])
-            if sizes.scale > 0:
-                for k in range(sizes.weights):
-                    own = total(squares[entry * sizes.weights + k])
-                    work.weighted[a, b, k] = work.weighted[b, a, k] = own
-                for c in range(a + 1):
-                    for d in range(b + 1):
-                        for k in range(1, sizes.weights):
-                            weighted[k] += inverse[a, c] * inverse[b, d] * work.weighted[c, d, k]
-            part = np.uint64(SQUARES if a == m - 1 else x_part)
-            moments.take_entry(sizes, changes, weighted, 1.0 * (a == b), shares[part])
-            moments.write_by_point(sizes, point, changes)
-            for line in range(sizes.lines):
-                out[line, a, b] = out[line, b, a] = changes[line]
-            entry += 1
+def _is_large(product: Number) -> bool:
+    return any_lane(product > 1e100)

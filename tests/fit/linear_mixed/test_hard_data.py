@@ -76,6 +76,7 @@ def test_effects_may_dwarf_the_residuals(random):
     # In a balanced layout Kenward and Roger's adjustment is 0.
     adjusted = fitted({"formula": f"y ~ 1 + {random}", "df": "kenward_roger"}, *frames)[2]
     assert_allclose(errors(adjusted)[:, 0], errors(fits)[:, 0], rtol=3e-4)
+    assert_allclose(satterthwaite_rows(adjusted.sensitivity), 29, rtol=1e-3)
 
 
 def test_the_determinant_of_many_units_does_not_overflow():
