@@ -52,16 +52,6 @@ def _rest(matrix: LaneArray, row: int, column: int) -> Lanes:
 
 
 @inline
-def solve_lower(factor: LaneArray, vector: LaneArray, size: int) -> None:
-    """Replace the vector v by L^-1 v."""
-    for row in range(size):
-        rest = vector[row]
-        for inner in range(row):
-            rest -= factor[row, inner] * vector[inner]
-        vector[row] = rest / factor[row, row]
-
-
-@inline
 def solve_upper(factor: LaneArray, vector: LaneArray, size: int) -> None:
     """Replace the vector v by L'^-1 v."""
     for done in range(size):
@@ -75,7 +65,11 @@ def solve_upper(factor: LaneArray, vector: LaneArray, size: int) -> None:
 @inline
 def solve(factor: LaneArray, vector: LaneArray, size: int) -> None:
     """Replace the vector v by (L L')^-1 v."""
-    solve_lower(factor, vector, size)
+    for row in range(size):
+        rest = vector[row]
+        for inner in range(row):
+            rest -= factor[row, inner] * vector[inner]
+        vector[row] = rest / factor[row, row]
     solve_upper(factor, vector, size)
 
 
@@ -114,26 +108,6 @@ def dot(first: LaneArray, second: LaneArray, size: int) -> Lanes:
     for index in range(1, size):
         product += first[index] * second[index]
     return product
-
-
-@inline
-def add_times(matrix: LaneArray, vector: LaneArray, out: LaneArray) -> None:
-    for row in range(len(matrix)):
-        for column in range(matrix.shape[1]):
-            out[row] += matrix[row, column] * vector[column]
-
-
-@inline
-def add_outer(left: LaneArray, right: LaneArray, out: LaneArray) -> None:
-    for row in range(len(out)):
-        for column in range(out.shape[1]):
-            out[row, column] += left[row] * right[column]
-
-
-@inline
-def add_product(left: LaneArray, right: LaneArray, out: LaneArray) -> None:
-    for row in range(len(left)):
-        add_times(right.T, left[row], out[row])
 
 
 @inline

@@ -2,8 +2,8 @@
 
 from simstudy.fit.linear_mixed.chain import Chain
 from simstudy.fit.linear_mixed.engine import Engine
-from simstudy.fit.linear_mixed.general import General
-from simstudy.fit.linear_mixed.grouped import Grouped
+from simstudy.fit.linear_mixed.general.engine import General
+from simstudy.fit.linear_mixed.grouped.engine import Grouped
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.model.design import Design
 from simstudy.model.spec import ModelSpec

@@ -7,8 +7,8 @@ likelihood has no maximum, they end in a singular S, and so in NaN.
 import numpy as np
 
 from simstudy.fit.linear_mixed.engine import Engine
-from simstudy.fit.linear_mixed.general import General
-from simstudy.fit.linear_mixed.passes import GRADIENT
+from simstudy.fit.linear_mixed.general.engine import General
+from simstudy.fit.linear_mixed.general.passes import GRADIENT
 from simstudy.model.grouping import batch_codes
 from simstudy.model.structures.unstructured import CholeskyForm
 from simstudy.numeric.arrays import Bools, Floats, Ints
@@ -34,11 +34,10 @@ class Em:
         return None
 
     def is_identified(self) -> Bools:
-        """Sure signs only. A change of V that X can hide has a rank of 2 p at most."""
-        complete = (
-            np.bincount(batch_codes(self.subject, self.problem.design.bounds)) == self.form.order
-        )
-        return block_sums(1.0 * complete, bounds_of(self.subject.counts)) > 2 * self.problem.n_fixed
+        """Where that is sure: a change of V that X can hide has a rank of 2 p at most."""
+        sizes = np.bincount(batch_codes(self.subject, self.problem.design.bounds))
+        complete = block_sums(1.0 * (sizes == self.form.order), bounds_of(self.subject.counts))
+        return complete > 2 * self.problem.n_fixed
 
     def settle(self, sets: Ints) -> Floats:
         return self._climb(sets, np.eye(self.form.order)[None])[0][:, 0]

@@ -6,7 +6,7 @@ from simstudy.fit.linear_mixed import kenward_roger
 from simstudy.fit.linear_mixed.engine import Engine, Scoring
 from simstudy.fit.linear_mixed.location import solve_location
 from simstudy.fit.linear_mixed.problem import Problem
-from simstudy.fit.random_effects import exact_limits, snap
+from simstudy.fit.random_effects import exact_limits, nearest_edges, snap
 from simstudy.fit.result import Ending, Fits, Sensitivity
 from simstudy.model.parameters import Kind
 from simstudy.numeric.arrays import Floats, Ints
@@ -15,7 +15,7 @@ from simstudy.numeric.linalg import inverses
 from simstudy.numeric.optimizer import Optimum
 
 # Keeps the Hessian invertible where a zero variance leaves its correlation without meaning.
-RIDGE = 1e-8
+RIDGE, HELD = 1e-8, 1e30
 # A delta-method variance below this share of the information's means that a parameter is pinned.
 PINNED = 1e-8
 
@@ -24,7 +24,7 @@ def read_estimates(problem: Problem, engine: Engine, sets: Ints, optimum: Optimu
     """Sensitivity is to the working parameters, then the log dispersion less its profiled value."""
     points, boundary = snap(optimum.point, optimum.hessian, problem.kinds)
     location, covariances, dispersions = solve_location(problem, sets, engine.products(sets))
-    own, log_dispersion = _parameter_covariance(problem, sets, optimum), dispersions[:, -1]
+    own, log_dispersion = _parameter_covariance(problem, sets, points, optimum), dispersions[:, -1]
     # A complex step along each of those. The last keeps the values exact where they are on an edge.
     count, fixed = own.shape[1], problem.n_fixed
     moves = 1j * COMPLEX_STEP * np.eye(points.shape[1] + 1)[:, None]
@@ -51,12 +51,15 @@ def read_estimates(problem: Problem, engine: Engine, sets: Ints, optimum: Optimu
     return Fits(parameters, estimate, covariance, loglik, ending, sensitivity=sensitivity)
 
 
-def _parameter_covariance(problem: Problem, sets: Ints, optimum: Optimum) -> Floats:
-    size = optimum.point.shape[1]
-    ridge = (RIDGE / (1 + (optimum.point * ~problem.has("a")) ** 2) ** 2)[:, None] * np.eye(size)
+def _parameter_covariance(problem: Problem, sets: Ints, points: Floats, optimum: Optimum) -> Floats:
+    """What is on its edge is held there. The Hessian, from just off it, ties it to the others."""
+    held = problem.has("sa") & (points == nearest_edges(points, problem.kinds))
+    ridge, size = RIDGE / (1 + (points * ~problem.has("a")) ** 2) ** 2, points.shape[1]
     covariance = np.zeros((len(sets), size + problem.profiled, size + problem.profiled))
     covariance[:, -1, -1] = 2 / problem.residual_df[sets]
-    covariance[:, :size, :size] = inverses(ridge - optimum.hessian)
+    covariance[:, :size, :size] = inverses(
+        np.where(held, HELD, ridge)[:, None] * np.eye(size) - optimum.hessian
+    )
     return covariance
 
 

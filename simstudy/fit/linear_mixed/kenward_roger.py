@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from simstudy.fit.linear_mixed.engine import Engine
-from simstudy.fit.linear_mixed.general import General
+from simstudy.fit.linear_mixed.general.engine import General
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.result import Sensitivity
 from simstudy.numeric.arrays import Floats, Ints

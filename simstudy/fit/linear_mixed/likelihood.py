@@ -6,7 +6,7 @@ import numpy as np
 
 from simstudy.fit.linear_mixed.choice import choose_engine
 from simstudy.fit.linear_mixed.engine import Engine
-from simstudy.fit.linear_mixed.layout import independent_units
+from simstudy.fit.linear_mixed.general.layout import independent_units
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.subsets import regrouped
 from simstudy.numeric.arrays import Floats, Ints

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from simstudy.fit.linear_mixed.layout import subject_codes
-from simstudy.fit.linear_mixed.passes import EFFECTS, Passes
+from simstudy.fit.linear_mixed.general.layout import subject_codes
+from simstudy.fit.linear_mixed.general.passes import EFFECTS, Passes
 from simstudy.fit.linear_mixed.problem import SMALLEST_VARIANCE, Problem
 from simstudy.fit.result import Fits, Predicted
 from simstudy.model.design import Design

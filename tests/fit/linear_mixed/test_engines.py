@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from simstudy.fit.linear_mixed.choice import choose_engine
-from simstudy.fit.linear_mixed.general import General
-from simstudy.fit.linear_mixed.grouped import Grouped
+from simstudy.fit.linear_mixed.general.engine import General
+from simstudy.fit.linear_mixed.grouped.engine import Grouped
 from simstudy.fit.linear_mixed.problem import Problem
 from tests.support.mixed_models import MODELS, differences, fitted, frame_for
 

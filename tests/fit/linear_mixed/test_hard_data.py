@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 
 import simstudy
 from simstudy.errors import InputError
-from simstudy.fit.linear_mixed import layout as sparse_layout
+from simstudy.fit.linear_mixed.general import layout as sparse_layout
 from simstudy.fit.result import Ending
 from simstudy.infer.small_sample import satterthwaite_rows
 from tests.support.mixed_models import MODELS, Twin, fitted, frame_for, over_time, small_frames
@@ -53,6 +53,19 @@ def test_a_correlation_at_its_limit_is_exact_and_has_the_informations_error(rand
     twin = Twin(*fitted(keys, frames[index])[:2])
     information = twin.information(fits.estimate[index, 2:])[0]
     assert_allclose(errors(fits)[index, -1] ** 2, np.linalg.inv(information)[-1, -1], rtol=1e-2)
+
+
+def test_a_flat_edge_adds_nothing_to_the_errors_of_other_variances():
+    rng, id_ = np.random.default_rng(4290), np.arange(20).repeat(5)
+    x, y = rng.normal(size=(2, 100))
+    y += 0.5 * x * rng.normal(size=20)[id_]
+    frame = pd.DataFrame({"y": y, "x": x, "one": 1.0, "id": id_})
+    first, second = (
+        fitted({"formula": f"y ~ x + (0 + {effects} | id)"}, frame)[2]
+        for effects in ("one + x", "x + one")
+    )
+    assert first.estimate[0, 3] < 0.01 and first.estimate[0, -1] == 1
+    assert_allclose(errors(first)[0, 2:5], errors(second)[0, [2, 4, 3]], rtol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["slope", "slope_scale", "nested", "ar1_crossed", "un"])

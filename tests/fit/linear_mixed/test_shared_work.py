@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from simstudy.fit.linear_mixed.em import Em
-from simstudy.fit.linear_mixed.general import General
-from simstudy.fit.linear_mixed.passes import Passes
+from simstudy.fit.linear_mixed.general.engine import General
+from simstudy.fit.linear_mixed.general.passes import Passes
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.result import Ending
 from tests.support.mixed_models import Twin, differences, fitted, over_time

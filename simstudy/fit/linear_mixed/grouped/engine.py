@@ -8,11 +8,11 @@ from functools import cache
 import numpy as np
 
 from simstudy.fit.free_entries import free_entries, terms_code
-from simstudy.fit.linear_mixed.cells import gather
 from simstudy.fit.linear_mixed.engine import Scoring
-from simstudy.fit.linear_mixed.moments import Lines
+from simstudy.fit.linear_mixed.grouped.cells import gather
+from simstudy.fit.linear_mixed.grouped.moments import Lines
+from simstudy.fit.linear_mixed.grouped.profile import Record, fill_profile, fill_values
 from simstudy.fit.linear_mixed.problem import Problem
-from simstudy.fit.linear_mixed.profile import Record, fill_profile, fill_values
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.linalg import semidefinite_factors
 from simstudy.numeric.optimizer import Derivatives

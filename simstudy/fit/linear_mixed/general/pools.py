@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.linear_mixed.elimination import Block, Space, clear
-from simstudy.fit.linear_mixed.layout import Layout
+from simstudy.fit.linear_mixed.general.elimination import Block, Space, clear
+from simstudy.fit.linear_mixed.general.layout import Layout
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import bounds_of
 from simstudy.numeric.elementary import log

@@ -23,14 +23,15 @@ class Cells(NamedTuple):
     # Data set `i` has the blocks `blocks[i]:blocks[i + 1]`; likewise a block's `layers`.
     blocks: Ints
     layers: Ints
-    # For each layer, in lanes: Z' Z's lower triangle, A' Z, the scale predictors and, if there are any, A' A.
+    n_rows: Floats
+    # Where a lower triangle holds each entry of A' A.
+    pairs: Ints
+    # For each layer, in lanes: Z' Z's lower triangle, A' Z, the scale predictors and, if there are
+    # any of those, A' A.
     effects: Floats
     products: Floats
     predictors: Floats
     squares: Floats
-    # Where a lower triangle holds each entry of A' A.
-    pairs: Ints
-    n_rows: Floats
 
 
 def gather(problem: Problem) -> Cells:
@@ -45,7 +46,7 @@ def gather(problem: Problem) -> Cells:
     later, earlier = np.sort(np.indices((m, m)), 0)[::-1]
     shapes = (q, q), (m, q), (s,), (m * (m + 1) // 2 if s else 0,)
     values = [lanes.aligned_zeros(layers[-1], *shape, WIDTH) for shape in shapes]
-    cells = Cells(blocks, layers, *values, later * (later + 1) // 2 + earlier, 1.0 * problem.n_rows)
+    cells = Cells(blocks, layers, 1.0 * problem.n_rows, later * (later + 1) // 2 + earlier, *values)
     if s and len(starts):
         own = np.where(stops > starts, scale.take(starts, 1, mode="clip"), 0.0)
         cells.predictors[:] = own.reshape(s, -1, WIDTH).swapaxes(0, 1)

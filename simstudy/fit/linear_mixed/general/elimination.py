@@ -8,7 +8,7 @@ is K on the diagonal and 2 K below it, where K is the effects' second moment giv
 
 from typing import NamedTuple
 
-from simstudy.fit.linear_mixed.layout import Layout
+from simstudy.fit.linear_mixed.general.layout import Layout
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import log
 from simstudy.numeric.jit import inline, routine

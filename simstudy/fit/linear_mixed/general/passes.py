@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.linear_mixed.elimination import (
+from simstudy.fit.linear_mixed.general.elimination import (
     Block,
     Entries,
     Space,
@@ -13,11 +13,11 @@ from simstudy.fit.linear_mixed.elimination import (
     restore,
     solve_corner,
 )
-from simstudy.fit.linear_mixed.layout import Layout, lay_out, subject_codes
-from simstudy.fit.linear_mixed.pools import MOST_POOLS, Pools, add_pools, pool, pull_pools
+from simstudy.fit.linear_mixed.general.layout import Layout, lay_out, subject_codes
+from simstudy.fit.linear_mixed.general.pools import MOST_POOLS, Pools, add_pools, pool, pull_pools
+from simstudy.fit.linear_mixed.general.residuals import Desk, add_subjects, pull_subjects
+from simstudy.fit.linear_mixed.general.subjects import Subjects, arrange
 from simstudy.fit.linear_mixed.problem import Problem
-from simstudy.fit.linear_mixed.residuals import Desk, add_subjects, pull_subjects
-from simstudy.fit.linear_mixed.subjects import Subjects, arrange
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import inline, lean_kernel, routine
 from simstudy.numeric.lanes import WIDTH, LaneArray, aligned_zeros, as_lanes, load_some, splat

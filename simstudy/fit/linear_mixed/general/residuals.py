@@ -9,10 +9,10 @@ beyond it. An anchor equal to the entries gives the model itself.
 
 from typing import NamedTuple
 
-from simstudy.fit.linear_mixed.elimination import Block, Space, clear
-from simstudy.fit.linear_mixed.layout import Layout
-from simstudy.fit.linear_mixed.pools import add_times
-from simstudy.fit.linear_mixed.subjects import Subjects, span_of
+from simstudy.fit.linear_mixed.general.elimination import Block, Space, clear
+from simstudy.fit.linear_mixed.general.layout import Layout
+from simstudy.fit.linear_mixed.general.pools import add_times
+from simstudy.fit.linear_mixed.general.subjects import Subjects, span_of
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline, routine

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.fit.linear_mixed.moments import Lines, Units
+from simstudy.fit.linear_mixed.grouped.moments import Lines, Units
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from simstudy.fit.linear_mixed.engine import Scoring, factored
-from simstudy.fit.linear_mixed.passes import GRADIENT, NOTHING, Passes
+from simstudy.fit.linear_mixed.general.passes import GRADIENT, NOTHING, Passes
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.random_effects import nearest_edges
 from simstudy.numeric.arrays import Floats, Ints

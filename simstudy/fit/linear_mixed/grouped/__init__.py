@@ -1,0 +1,1 @@
+"""The engine for one grouping factor: `engine.py`, `cells.py`, `profile.py`, `moments.py`."""
