@@ -1,14 +1,15 @@
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from simstudy.fit.location_scale.estimate import prepare
-from simstudy.fit.location_scale.kernels import evaluate
 from simstudy.fit.location_scale.likelihood import NODES
 from simstudy.fit.location_scale.start import start_of
 from simstudy.fit.result import Ending
 from simstudy.numeric.differences import from_values
+from simstudy.numeric.kernel_cache import KernelCache
 from tests.support.location_scale import brute_force, design_of, draw_frame, fit_frames, named
 
 SLOPE = "y ~ g + x + (1 + x | id)"
@@ -53,9 +54,9 @@ def test_derivatives_match_differences_away_from_the_maximum(keys):
     climb = prepare(*design_of(draw_frame(1, 13, range(1, 9), slopes=0.3), **keys))
     point = start_of(climb.working, climb.guess, FIRST)
     point += np.random.default_rng(0).normal(0, 0.1, point.shape)
-    objective, climb.integrator.rules[:] = climb.differentiate, NODES.index(61)
-    expected = from_values(lambda *at: objective(*at).value, 1e-3)(FIRST, point)
-    found = objective(FIRST, point)
+    climb.integrator.rules[:] = NODES.index(61)
+    expected = from_values(climb.value, 1e-3)(FIRST, point)
+    found, _ = climb.integrator.derivatives(climb.working, FIRST, point)
     np.testing.assert_allclose(found.gradient, expected.gradient, atol=2e-3, rtol=1e-4)
     np.testing.assert_allclose(np.tril(found.hessian), np.tril(expected.hessian), 1e-3, 5e-3)
 
@@ -151,9 +152,9 @@ def test_a_likelihood_without_a_maximum_is_not_converged():
 def test_a_kernel_is_loaded_once_for_a_model():
     frame = draw_frame(0)
     fit_frames(frame)
-    loads = evaluate.stats.cache_hits.total() + evaluate.stats.cache_misses.total()
-    fit_frames(frame)
-    assert evaluate.stats.cache_hits.total() + evaluate.stats.cache_misses.total() == loads
+    with mock.patch.object(KernelCache, "load_overload") as load:
+        fit_frames(frame)
+    load.assert_not_called()
 
 
 def test_data_that_cannot_be_fitted_get_an_ending():

@@ -1,101 +1,79 @@
-"""The rows of eight subjects, summed under one set of coefficients.
+"""The rows of eight subjects, summed under one set of parameters, in a traced kernel.
 
-A subject's rows enter the likelihood only through M = sum(u u' / variance) and sum(log variance).
+A subject's rows enter the likelihood only through M = sum(u u' / variance) and sum(log variance),
+where u holds a row's c and then its residual.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from simstudy.fit.location_scale.arrays import Columns, Nodes, Shape
-from simstudy.fit.location_scale.given_v import Given
-from simstudy.numeric.arrays import Floats
+from simstudy.fit.location_scale.arrays import Shape
 from simstudy.numeric.elementary import exp
-from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import LaneArray, Lanes, splat
-from simstudy.numeric.unrolled import Memory, Number, unrolled
+from simstudy.numeric.traced import Array, Value, call, lanes, loop, scratch, summed, variable
+from simstudy.numeric.unrolled import Number, Numbers, mirrored
 
 
-class Block(NamedTuple):
-    # (columns, depth)
-    rows: LaneArray
-    # (depth, width + 1 + scale): each row's u, its precision at v = 0, and its a.
-    terms: LaneArray
-    # M, at v = 0 unless `by_row`; and sum(a).
-    sums: LaneArray
-    loadings: LaneArray
-    # (K, 0; A, L)
-    factor: LaneArray
+class Block:
+    """The block in hand."""
 
+    def __init__(self, shape: Shape, subjects: Numbers) -> None:
+        self.shape, self.subjects, self.columns = shape, subjects, subjects.columns
+        # Each row's u, its precision at v = 0, and its a.
+        self._terms = scratch(subjects.deepest, shape=(shape.width + 1 + shape.scale,))
 
-@inline
-def sum_rows(
-    shape: Shape, block: Block, columns: Columns, coefficients: Floats, unit: float
-) -> Lanes:
-    """Fill the block's terms, sums and loadings, and return sum(log variance) at v = 0."""
-    log_variances = splat(0.0)
-    for row in range(len(block.terms)):
-        own, term = block.rows[:, row], block.terms[row]
-        log_variance = _combine(own, coefficients, columns.tau, columns.gamma)
-        log_variances += own[columns.stands_for] * log_variance
-        for effect in range(shape.location):
-            term[effect] = own[columns.loadings + effect]
-        term[shape.location] = own[columns.outcome] - _combine(own, coefficients, 0, columns.tau)
-        term[shape.width] = unit * exp(-log_variance)
-        if shape.predictors == 3:
-            term[0] *= exp(0.5 * _combine(own, coefficients, columns.gamma, columns.delta))
-        for effect in range(shape.scale):
-            loading = own[columns.scale_loadings + effect if shape.by_row else columns.stands_for]
-            if shape.by_row and effect == 0:
-                predictors = own[columns.scale_between - columns.delta :]
-                between = _combine(predictors, coefficients, columns.delta, columns.scale_factor)
-                loading *= exp(0.5 * between)
-            term[shape.width + 1 + effect] = loading
-            block.loadings[effect] += loading
-        _add_row(shape, term, term[shape.width], block.sums)
-    return log_variances
+    def start(self, number: Value, coefficients: Array, factor: Numbers, unit: Number) -> Number:
+        """Take a block in hand, and return its sum(log variance) at v = 0."""
+        shape, columns, levels = self.shape, self.columns, self.subjects.levels
+        self.rows = lanes(self.subjects.rows).after(0, levels[number])
+        self.depth, self.factor = levels[number + 1] - levels[number], factor
+        logs, loadings = variable(0), variable(np.zeros(shape.scale))
+        sums = variable(np.zeros((shape.width, shape.width)))
+        for row in loop(self.depth):
+            u, log_variance, a = self._predict(self.rows.T[row], coefficients)
+            precision = unit * call(exp, -log_variance)
+            self._terms[row] = [*u, precision, *a]
+            logs[()] += self.rows[columns.stands_for, row] * log_variance
+            loadings[()] += a
+            sums[()] += np.outer(precision * u, u)
+        # M at v = 0, and sum(a).
+        self._sums, self.loadings = mirrored(sums[()]), loadings[()]
+        return logs[()]
 
+    def _predict(self, own: Array, coefficients: Array) -> tuple[Numbers, Number, Numbers]:
+        """A row's u, its log variance at v = 0, and its a."""
+        shape, columns = self.shape, self.columns
 
-@inline
-def _combine(values: LaneArray, weights: Floats, start: int, stop: int) -> Lanes:
-    combined = splat(0.0)
-    # Unsigned, so that no time goes on the test for a negative index.
-    for index in range(np.uint64(start), np.uint64(stop)):
-        combined += values[index] * weights[index]
-    return combined
+        def linear(start: Number, stop: Number, values: Array = own) -> Number:
+            return summed(values[index] * coefficients[index] for index in loop(start, stop))
 
+        c = own.after(columns.loadings)[np.arange(shape.location)]
+        a = own.after(columns.scale_loadings if shape.by_row else columns.stands_for)
+        a = a[np.arange(shape.scale)]
+        if shape.between:
+            c[0] *= call(exp, 0.5 * linear(columns.gamma, columns.delta))
+        if shape.by_row:
+            predictors = own.after(columns.scale_between - columns.delta)
+            a[0] *= call(exp, 0.5 * linear(columns.delta, columns.scale_factor, predictors))
+        u = np.append(c, own[columns.outcome] - linear(0, columns.tau))
+        return u, linear(columns.tau, columns.gamma), a
 
-@unrolled
-def _add_row(shape: Shape, term: Memory, precision: Number, sums: Memory) -> None:
-    u = term.read(shape.width)
-    sums.add(np.outer(precision * u, u)[np.tril_indices(shape.width)])
+    def scale_effects(self, v: Numbers) -> Numbers:
+        return np.tril(self.factor[: len(v), : len(v)]) @ v
 
+    def terms(self, v: Numbers) -> Iterator[tuple[Value, Numbers, Number, Numbers]]:
+        """Each row with its u, precision and a. The precision is at v if `by_row`, else at 0."""
+        for row in loop(self.depth):
+            u, (precision,), a = np.split(
+                self._terms[row], [self.shape.width, self.shape.width + 1]
+            )
+            if self.shape.by_row:
+                precision *= call(exp, -(a @ self.scale_effects(v)))
+            yield row, u, precision, a
 
-@inline
-def scale_shift(shape: Shape, factor: Floats, loadings: LaneArray, v: LaneArray) -> Lanes:
-    """a'K v."""
-    shift = splat(0.0)
-    for effect in range(shape.scale):
-        for source in range(effect + 1):
-            shift += loadings[effect] * factor[effect, source] * v[source]
-    return shift
-
-
-@inline
-def row_precision(shape: Shape, block: Block, row: int, v: LaneArray) -> Lanes:
-    """At v where nodes sum the rows afresh, else at 0."""
-    term = block.terms[row]
-    if not shape.by_row:
-        return term[shape.width]
-    return term[shape.width] * exp(-scale_shift(shape, block.factor, term[shape.width + 1 :], v))
-
-
-@inline
-def given(shape: Shape, block: Block, nodes: Nodes, index: int) -> Given:
-    v, sums = nodes.v[index], block.sums
-    if shape.by_row:
-        for entry in range(shape.sums):
-            sums[entry] = splat(0.0)
-        for row in range(len(block.terms)):
-            _add_row(shape, block.terms[row], row_precision(shape, block, row, v), sums)
-    return Given(block.factor, sums, nodes.roots[index], v)
+    def sums(self, v: Numbers) -> Numbers:
+        """M: at v if `by_row`, else at 0."""
+        if not self.shape.by_row:
+            return self._sums
+        each = (np.outer(precision * u, u) for _, u, precision, _ in self.terms(v))
+        return mirrored(summed(each, *self._sums.shape))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.location_scale.likelihood import AGREEMENT, NODES, SETTLED, Integrator
+from simstudy.fit.location_scale.likelihood import AGREEMENT, NEAR, NODES, SETTLED, Integrator
 from simstudy.fit.location_scale.start import Guess, other_guesses, start_of
 from simstudy.fit.location_scale.working import Working
 from simstudy.fit.result import Ending
@@ -44,12 +44,9 @@ class Climb(NamedTuple):
     working: Working
     guess: Guess
 
-    def differentiate(self, sets: Ints, points: Floats) -> Derivatives:
-        found = self.integrator.derivatives(sets, self.working.parameters(sets, points))
-        return self.working.chain(sets, points, *found)
-
-    def value(self, sets: Ints, points: Floats) -> Floats:
-        return self.integrator.run(sets, self.working.parameters(sets, points), tolerance=SETTLED)
+    def value(self, sets: Ints, points: Floats, tolerance: float = SETTLED) -> Floats:
+        at = points, self.working.kernel_factors(sets, points)
+        return self.integrator.values(sets, at, tolerance)[0]
 
     def to_the_top(self) -> tuple[Optimum, Ints]:
         """Also each fit's ending. The integrator is left with each fit's last rule."""
@@ -85,7 +82,7 @@ class Climb(NamedTuple):
 
     def _may_have_rivals(self, sets: Ints, points: Floats, converged: Bools) -> Bools:
         problem = self.integrator.problem
-        squares = self.working.parameters(sets, points).factors ** 2
+        squares = self.working.kernel_factors(sets, points) ** 2
         variance, last = squares[:, 0, 0], squares[:, -1]
         few = np.where(last[:, -1] < 0.1 * last.sum(axis=1), FEW_ROWS_IF_SINGULAR, FEW_ROWS)
         uneven = (variance > 1) & (np.diff(problem.design.bounds) < few * variance)
@@ -105,7 +102,7 @@ class Climb(NamedTuple):
         self.integrator.rules[sets] = 3
         best = Optimum.blank(found[0].point)
         for rival in found:
-            rival.value[:] = self.integrator.run(sets, self.working.parameters(sets, rival.point))
+            rival.value[:] = self.value(sets, rival.point, NEAR)
             rows = np.flatnonzero(_has_hope(rival) & ~(rival.value < best.value))
             best.put(rows, rival, rows)
         return best
@@ -120,11 +117,11 @@ class Climb(NamedTuple):
         ties = slice(-self.working.pattern.ties, None)
 
         def objective(sets: Ints, points: Floats) -> Derivatives:
-            found = self.differentiate(sets, points)
+            found, collapse = self.integrator.derivatives(self.working, sets, points)
             if stage.untied:
                 found.gradient[:, ties], found.hessian[:, ties] = 0, level[ties]
             if next(passes) >= PATIENCE:
-                lost = self.integrator.quadrature.collapse[sets] > RUNAWAY * subjects[sets]
+                lost = collapse > RUNAWAY * subjects[sets]
                 found.gradient[lost], found.hessian[lost] = 0, level
             return found
 

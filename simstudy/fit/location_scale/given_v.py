@@ -13,18 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.fit.location_scale.arrays import Shape
-from simstudy.numeric.unrolled import Memory, Number, Numbers, mirrored, unrolled
-
-Pair = tuple[Memory, Memory]
+from simstudy.numeric.unrolled import Number, Numbers, mirrored
 
 
 class Given(NamedTuple):
     """Eight subjects at one node, where their M is `sums` times the square of `root`."""
 
-    factor: Memory
-    sums: Memory
+    factor: Numbers
+    sums: Numbers
     root: Number
-    v: Memory
+    v: Numbers
 
 
 class Conditional(NamedTuple):
@@ -36,17 +34,16 @@ class Conditional(NamedTuple):
     shrinkage: Number
 
 
-def _condition(shape: Shape, node: Given) -> Conditional:
+def condition(shape: Shape, node: Given) -> Conditional:
     """Start from z = 0, and integrate out one z at a time."""
     location, width, (factor, sums, root, v) = shape.location, shape.width, node
-    loadings = factor.read(shape.latent, shape.latent)[shape.scale :]
-    moments = root * root * sums.read_symmetric(width)
-    psi = np.append(-loadings[:, : shape.scale] @ v.read(shape.scale), 1)
-    pull = moments @ psi
+    loadings, sums = factor[shape.scale :], root * root * sums
+    psi = np.append(-loadings[:, : shape.scale] @ v, 1)
+    pull = sums @ psi
     mean, squares, shrinkage = np.append(psi, pull[:location]), psi @ pull, 1
     covariance = np.zeros((len(mean), len(mean)), object)
     covariance[width:, :location] = -np.eye(location)
-    covariance[width:, width:] = -moments[:location, :location]
+    covariance[width:, width:] = -sums[:location, :location]
     for loading in loadings[:, shape.scale :].T:
         direction = mirrored(covariance)[:, width:] @ loading
         variance, slope = 1 / (1 - direction[width:] @ loading), mean[width:] @ loading
@@ -56,48 +53,36 @@ def _condition(shape: Shape, node: Given) -> Conditional:
     return Conditional(mean, mirrored(covariance), squares, shrinkage)
 
 
-@unrolled
-def write_density(shape: Shape, node: Given, out: Memory) -> None:
-    """The squares, with v's own, and the shrinkage."""
-    given, v = _condition(shape, node), node.v.read(shape.scale)
-    out.write([given.squares + v @ v, given.shrinkage])
-
-
-@unrolled
-def add_moments(shape: Shape, node: Given, rows: Memory, share: Number, out: Pair) -> None:
-    """Add a node's share of the second moments, and of the fourth; see `write_information`."""
-    given, at = _condition(shape, node), node.v.read(shape.scale)
+def moments(shape: Shape, node: Given, rows: Numbers, share: Number) -> Numbers:
+    """A node's share of the fourth moments, and then of the second; see `information`."""
+    given = condition(shape, node)
     # M is the one at v = 0, so psi takes the root. v joins as a constant.
     scaling = np.array([node.root] * shape.width + [1] * shape.location, object)
     covariance = np.zeros((len(scaling) + shape.scale,) * 2, object)
     covariance[: len(scaling), : len(scaling)] = scaling[:, None] * given.covariance * scaling
-    moment = _moments(np.append(scaling * given.mean, at), mirrored(covariance), share)
+    moment = _moments(np.append(scaling * given.mean, node.v), mirrored(covariance), share)
     pairs, weights = _products(shape)
     second = np.array([moment(*pair) for pair in pairs])
     fourth = np.array([[moment(*pair, *other) for other in pairs] for pair in pairs])
     if shape.scale and not shape.by_row:
         # The one entry of K divides M by exp(K v), and adds K v to each log variance.
-        count, half, v_back = shape.sums, 0.5 * rows.read(1)[0], -at[0]
-        through = weights[:count] * node.sums.read(count)
+        count, half, v_back = shape.sums, 0.5 * rows[0], -node.v[0]
+        through = weights[:count] * node.sums[np.tril_indices(shape.width)]
         is_sum = np.arange(len(pairs)) < count
         row = v_back * (through @ fourth[:count] + (half + is_sum) * second)
         own = v_back * (through @ second[:count] + half * share)
         corner = v_back * (through @ row[:count] + half * own)
         second, fourth = np.insert(second, count, own), np.insert(fourth, count, row, axis=0)
         fourth = np.insert(fourth, count, np.insert(row, count, corner), axis=1)
-    out[0].add(second)
-    out[1].add(fourth[np.tril_indices(len(second))])
+    return np.vstack([np.tril(fourth), second])
 
 
-@unrolled
-def write_information(shape: Shape, moments: Pair, weight: Number, out: Pair) -> None:
-    """The statistics' score and weighted Hessian, from the moments summed over nodes."""
-    weights = _products(shape)[1]
+def information(shape: Shape, found: Numbers, weight: Number) -> tuple[Numbers, Numbers]:
+    """The statistics' score and weighted Hessian, from the `moments` summed over nodes."""
+    weights, fourth, second = _products(shape)[1], found[:-1], found[-1]
     weights = np.insert(weights, shape.sums, np.ones(shape.statistics - len(weights)))
-    second, fourth = moments[0].read(len(weights)), moments[1].read_symmetric(len(weights))
-    out[0].write(weights * second)
     spread = fourth - np.outer(second, second)
-    out[1].write(mirrored(weight * np.outer(weights, weights) * spread))
+    return weights * second, mirrored(weight * np.outer(weights, weights) * spread)
 
 
 def _products(shape: Shape) -> tuple[list[tuple[int, int]], Numbers]:
@@ -131,12 +116,10 @@ def _moments(centre: Numbers, covariance: Numbers, share: Number) -> Callable[..
     return moment
 
 
-@unrolled
-def add_effects(shape: Shape, node: Given, share: Number, out: Memory) -> None:
-    """Add a share of the means of the effects' products, then of each effect, the scale's first."""
-    given, scale, location = _condition(shape, node), shape.scale, shape.location
-    of_scale = node.factor.read(shape.latent, shape.latent)[:scale, :scale] @ node.v.read(scale)
-    mean = np.append(of_scale, -given.mean[:location])
+def effects(shape: Shape, node: Given) -> Numbers:
+    """The means of the effects' products, and then of each effect, the scale's first."""
+    given, scale, location = condition(shape, node), shape.scale, shape.location
+    mean = np.append(node.factor[:scale, :scale] @ node.v, -given.mean[:location])
     products = np.outer(mean, mean)
     products[scale:, scale:] += given.covariance[:location, :location]
-    out.add(share * np.vstack([products, mean]))
+    return np.vstack([products, mean])

@@ -5,159 +5,133 @@ plus the score's variance. Both are taken for a few statistics first, and only t
 the coefficients.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from simstudy.fit.location_scale.arrays import Columns, Nodes, Shape
-from simstudy.fit.location_scale.block import Block, given, row_precision
-from simstudy.fit.location_scale.given_v import add_moments, write_information
-from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, aligned_zeros, as_lanes, local, splat
-from simstudy.numeric.linalg import dot
-from simstudy.numeric.unrolled import Memory, Number, Numbers, mirrored, slopes, unrolled
+from simstudy.fit.location_scale.block import Block
+from simstudy.fit.location_scale.given_v import information, moments
+from simstudy.fit.location_scale.posterior import Posterior
+from simstudy.numeric.traced import Array, Value, loop, scratch, summed, variable
+from simstudy.numeric.unrolled import Number, Numbers, mirrored, slopes
 
 # A coefficient moves one of three predictors of a row.
 MEAN, LOG_VARIANCE, LOG_BETWEEN = 0, 1, 2
+TILE = 2
 
 
-class Work(NamedTuple):
-    """Scratch, whose last axis is lanes."""
+class Information:
+    """Running totals over a data set's blocks."""
 
-    # The predictor that each coefficient moves.
-    predictors: Ints
-    # For each row and predictor: how it moves the sums and the log-likelihood, and then the
-    # log-likelihood's second derivatives by each predictor, with the sums held linear.
-    slopes: Floats
-    # (coefficients, sums + depth): how each moves the sums, and then its column.
-    jacobian: Floats
-    # (predictors, sums + depth): the second derivatives by one coefficient and each of those.
-    bends: Floats
-    # A node's score, and the nodes' mean one.
-    scores: Floats
-    # The running Hessian, with the gradient as its last row.
-    totals: Floats
+    def __init__(self, block: Block) -> None:
+        self.block, self.shape = block, block.shape
+        shape, columns, depth = block.shape, block.columns, block.subjects.deepest
+        # Runs of coefficients that move one predictor.
+        self.runs = [(MEAN, 0, columns.tau), (LOG_VARIANCE, columns.tau, columns.gamma)]
+        self.runs += [(LOG_BETWEEN, columns.gamma, columns.delta)] * shape.between
+        self.runs += [(LOG_VARIANCE, columns.delta, columns.loadings)] * shape.by_row
+        # The entries of the factor that act on no single row come last.
+        self.direct = np.arange(shape.statistics - shape.sums) + columns.loadings
+        self.size, self.predictors = columns.loadings + len(self.direct), 2 + shape.between
+        # For each row and predictor: how it moves the sums and the log-likelihood, and then the
+        # log-likelihood's second derivatives by each predictor, with the sums held linear.
+        self.slopes = scratch(depth, self.predictors, shape=(shape.sums + 1 + self.predictors,))
+        # Those second derivatives times one coefficient's column, and how each moves the sums.
+        self.bends = scratch(depth, shape=(self.predictors,))
+        self.jacobian = scratch(columns.loadings, shape=(shape.sums,))
+        # A node's score and the nodes' mean one; the Hessian, with the gradient as its last row.
+        self.score, self.mean_score = scratch(self.size), scratch(self.size)
+        self.totals = scratch(self.size + 1, self.size)
 
+    def add(self, posterior: Posterior) -> None:
+        """The share of the block in hand. Nodes that share the rows' sums are spread together."""
+        shape, rows, count = self.shape, self.block.loadings, self.shape.statistics
+        if not shape.by_row:
+            each = (moments(shape, node, rows, share) for node, share in posterior.nodes())
+            self._add_node(summed(each, count + 1, count), 1, ())
+            return
+        self.mean_score.clear()
+        for node, share in posterior.nodes():
+            self._add_node(moments(shape, node, rows, 1), share, node.v)
+            self._add_square(self.score, share)
+            for a in loop(self.size):
+                self.mean_score[a] += share * self.score[a]
+        self._add_square(self.mean_score, -1)
 
-def work_for(shape: Shape, columns: Columns, depth: int) -> Work:
-    ends = 0, columns.tau, columns.gamma, columns.delta, columns.loadings
-    size = columns.loadings + shape.statistics - shape.sums
-    return Work(
-        np.repeat([MEAN, LOG_VARIANCE, LOG_BETWEEN, LOG_VARIANCE], np.diff(ends)),
-        aligned_zeros(depth, shape.predictors, shape.moves + shape.predictors, WIDTH),
-        aligned_zeros(columns.loadings, shape.sums + depth, WIDTH),
-        aligned_zeros(shape.predictors, shape.sums + depth, WIDTH),
-        aligned_zeros(2, size, WIDTH),
-        aligned_zeros(size + 1, size, WIDTH),
-    )
+    def _add_square(self, score: Array, weight: Number) -> None:
+        for a in loop(self.size):
+            for b in loop(a + 1):
+                self.totals[a, b] += weight * score[a] * score[b]
 
+    def _add_node(self, found: Numbers, weight: Number, v: Numbers) -> None:
+        """The chain rule, from the statistics to the coefficients. Fills the score."""
+        block, sums = self.block, self.shape.sums
+        mean, hessian = information(self.shape, found, weight)
+        for row, u, precision, a in block.terms(v):
+            own = self._differentiate(u, precision, mean[:sums], weight)
+            own[LOG_VARIANCE, sums] -= 0.5 * block.rows[block.columns.stands_for, row]
+            for predictor, numbers in enumerate(own):
+                self.slopes[row, predictor] = numbers
+            if self.shape.by_row:
+                self._add_scale_columns(row, np.outer(a, v), weight * own[LOG_VARIANCE, sums])
+        for run, (_, start, stop) in enumerate(self.runs):
+            for index in loop(start, stop):
+                self._add_coefficient(run, index, hessian[:sums])
+        self.score[self.direct] = mean[sums:]
+        for index, numbers in zip(self.direct, hessian[sums:, sums:], strict=True):
+            self.totals[index][self.direct] += numbers
+        for index in loop(self.size):
+            self.totals[self.size, index] += weight * self.score[index]
 
-@inline
-def add_derivatives(shape: Shape, block: Block, columns: Columns, nodes: Nodes, work: Work) -> None:
-    """Add the block's share to `work.totals`, after `integrate`."""
-    totals, count, size = as_lanes(work.totals), len(nodes.points), shape.statistics
-    score, mean_score = as_lanes(work.scores)[0], as_lanes(work.scores)[1]
-    # The nodes of a group share the rows' sums.
-    group = 1 if shape.by_row else count
-    for start in range(0, count, group):
-        weight, v = nodes.shares[start] if shape.by_row else splat(1.0), nodes.v[start]
-        moments = local(splat(0.0), size), local(splat(0.0), size, size)
-        for index in range(np.uint64(start), np.uint64(start + group)):
-            share = splat(1.0) if shape.by_row else nodes.shares[index]
-            add_moments(shape, given(shape, block, nodes, index), block.loadings, share, moments)
-        mean, hessian = local(splat(0.0), size), local(splat(0.0), size, size)
-        write_information(shape, moments, weight, (mean, hessian))
-        for row in range(len(block.terms)):
-            precision, rows = row_precision(shape, block, row, v), block.rows[columns.stands_for]
-            out = as_lanes(work.slopes)[row]
-            _differentiate_row(shape, block.terms[row], precision, rows[row], mean, weight, out)
-        if shape.by_row:
-            _add_scale_columns(shape, block, columns, v, weight, work)
-        _spread(shape, block, mean, hessian, work)
-        for a in range(len(score)):
-            totals[-1, a] += weight * score[a]
-            if shape.by_row:
-                mean_score[a] += weight * score[a]
-                for b in range(a + 1):
-                    totals[a, b] += weight * score[a] * score[b]
-    for a in range(len(score) - 1, -1, -1) if shape.by_row else range(0):
-        for b in range(a + 1):
-            totals[a, b] -= mean_score[a] * mean_score[b]
-        mean_score[a] = splat(0.0)
+    def _differentiate(
+        self, u: Numbers, precision: Number, mean: Numbers, weight: Number
+    ) -> Numbers:
+        """A row's `slopes`, with the second derivatives weighted."""
 
+        def by_predictors(numbers: Numbers) -> Numbers:
+            found = slopes(numbers, [u[-1], precision, u[0]]) * [-1, -precision, 0.5 * u[0]]
+            return found[:, : self.predictors]
 
-@unrolled
-def _differentiate_row(
-    shape: Shape,
-    term: Memory,
-    precision: Number,
-    count: Number,
-    mean: Memory,
-    weight: Number,
-    out: Memory,
-) -> None:
-    """Write the row's `Work.slopes`, with the second derivatives weighted."""
-    u = term.read(shape.width)
+        moves = by_predictors(np.outer(precision * u, u)[np.tril_indices(len(u))]).T
+        own = moves @ mean
+        return np.column_stack([moves, own, mirrored(weight * by_predictors(own))])
 
-    def by_predictors(numbers: Numbers) -> Numbers:
-        found = slopes(numbers, [u[-1], precision, u[0]]) * [-1, -precision, 0.5 * u[0]]
-        return found[:, : shape.predictors]
+    def _add_scale_columns(self, row: Value, by_factor: Numbers, slope: Number) -> None:
+        """At a node, delta and K are further coefficients of the log variance: fill their columns.
 
-    moves = by_predictors(np.outer(precision * u, u)[np.tril_indices(shape.width)]).T
-    own = moves @ mean.read(shape.sums)
-    bends = mirrored(weight * by_predictors(own))
-    own[LOG_VARIANCE] -= 0.5 * count
-    out.write(np.column_stack([moves, own, bends]))
+        It is itself curved in delta, and in delta with K's first entry: add that to the Hessian.
+        """
+        own, columns = self.block.rows.T[row], self.block.columns
+        entries = by_factor[np.tril_indices(len(by_factor))]
+        own.after(columns.scale_factor)[np.arange(len(entries))] = entries
+        predictors = own.after(columns.scale_between - columns.delta)
+        for a in loop(columns.delta, columns.scale_factor):
+            own[a] = 0.5 * predictors[a] * self.block.factor[0, 0] * entries[0]
+        for b in loop(columns.delta, columns.scale_factor):
+            for a in loop(b, columns.scale_factor + 1):
+                self.totals[a, b] += 0.5 * slope * predictors[b] * own[a]
 
-
-@inline
-def _add_scale_columns(
-    shape: Shape, block: Block, columns: Columns, v: LaneArray, weight: Lanes, work: Work
-) -> None:
-    """At a node, delta and K are further coefficients of the log variance: fill their columns.
-
-    It is itself curved in delta, and in delta with K's first entry: add that to the Hessian.
-    """
-    for row in range(len(block.terms)):
-        own, column = block.rows[:, row], columns.scale_factor
-        for effect in range(shape.scale):
-            for source in range(effect + 1):
-                own[column] = block.terms[row, shape.width + 1 + effect] * v[source]
-                column += 1
-        slope = weight * as_lanes(work.slopes)[row, LOG_VARIANCE, shape.sums]
-        for b in range(columns.scale_factor - 1, columns.delta - 1, -1):
-            half = 0.5 * own[columns.scale_between + b - columns.delta]
-            own[b] = half * block.factor[0, 0] * own[columns.scale_factor]
-            for a in range(b, columns.scale_factor + 1):
-                as_lanes(work.totals)[a, b] += slope * half * own[a]
+    def _add_coefficient(self, run: int, a: Value, hessian: Numbers) -> None:
+        """Its score, and its Hessian with those before it and with the direct entries."""
+        rows, depth, sums = self.block.rows, self.block.depth, self.shape.sums
+        moves = variable(np.zeros(sums + 1))
+        for row in loop(depth):
+            own = rows[a, row] * self.slopes[row, self.runs[run][0]]
+            moves[()] += own[: sums + 1]
+            self.bends[row] = own[sums + 1 :]
+        self.jacobian[a], self.score[a] = moves[()][:-1], moves[()][-1]
+        carried = self.jacobian[a] @ hessian
+        self.totals.T[a][self.direct] += carried[sums:]
+        for other, (predictor, start, stop) in enumerate(self.runs[: run + 1]):
+            for tile in _tiles(start, stop if other < run else a + 1):
+                each = (self.bends[row][predictor] * rows.T[row][tile] for row in loop(depth))
+                bent = summed(each, len(tile))
+                self.totals[a][tile] += bent + [carried[:sums] @ self.jacobian[b] for b in tile]
 
 
-@inline
-def _spread(shape: Shape, block: Block, mean: LaneArray, hessian: LaneArray, work: Work) -> None:
-    """The chain rule, from the statistics to the coefficients. Fills the score."""
-    score, totals = as_lanes(work.scores)[0], as_lanes(work.totals)
-    jacobian, bends, depth = as_lanes(work.jacobian), as_lanes(work.bends), len(block.terms)
-    direct = len(jacobian) - shape.sums
-    for a in range(len(jacobian)):
-        moves = local(splat(0.0), shape.moves)
-        for row in range(depth):
-            value, own = block.rows[a, row], as_lanes(work.slopes)[row, work.predictors[a]]
-            for index in range(shape.moves):
-                moves[index] += value * own[index]
-            jacobian[a, shape.sums + row] = value
-            for other in range(shape.predictors):
-                bends[other, shape.sums + row] = value * own[shape.moves + other]
-        score[a] = moves[shape.sums]
-        for index in range(shape.sums):
-            jacobian[a, index] = moves[index]
-            for other in range(shape.predictors):
-                bends[other, index] = dot(moves, hessian[index], shape.sums)
-        for b in range(a + 1):
-            totals[a, b] += dot(bends[work.predictors[b]], jacobian[b], shape.sums + depth)
-        for b in range(shape.sums, shape.statistics):
-            totals[direct + b, a] += dot(moves, hessian[b], shape.sums)
-    for a in range(shape.sums, shape.statistics):
-        score[direct + a] = mean[a]
-        for b in range(shape.sums, a + 1):
-            totals[direct + a, direct + b] += hessian[a, b]
+def _tiles(start: Number, stop: Value) -> Iterator[Numbers]:
+    """A range a few at a time, whose sums the processor can then take side by side."""
+    whole = stop - (stop - start) % TILE
+    for count, ends in (TILE, (start, whole)), (1, (whole, stop)):
+        for first in loop(*ends, count):
+            yield np.arange(count) + first

@@ -1,110 +1,123 @@
-"""Passes over the data sets of a batch, each under its own parameters and quadrature rule."""
+"""Traced passes over data sets, each under its own parameters and quadrature rule."""
 
+import operator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from simstudy.fit.location_scale.arrays import Nodes, Parameters, Shape, Subjects
-from simstudy.fit.location_scale.block import Block, given, sum_rows
-from simstudy.fit.location_scale.given_v import add_effects
-from simstudy.fit.location_scale.information import Work, add_derivatives
-from simstudy.fit.location_scale.posterior import copy_frame, integrate
+from simstudy.fit.location_scale.arrays import Shape, Subjects
+from simstudy.fit.location_scale.block import Block
+from simstudy.fit.location_scale.given_v import effects
+from simstudy.fit.location_scale.information import Information
+from simstudy.fit.location_scale.posterior import Posterior, either
+from simstudy.fit.location_scale.working import Pattern, chain, kernel_factor
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.jit import inline, lean_kernel
-from simstudy.numeric.lanes import LaneArray, as_lanes, local, splat, total, where
+from simstudy.numeric.jit import inline
+from simstudy.numeric.lanes import Lanes, minimum, total, where
+from simstudy.numeric.traced import Value, call, lanes, loop, variable, when
+from simstudy.numeric.unrolled import Number, Numbers
 
 # A log variance this far below the usual one may be on its way to minus infinity.
 COLLAPSED = -4.0
 
 
-class Quadrature(NamedTuple):
-    """Rules end to end, coarse to fine, and the state that one pass leaves for the next."""
-
-    bounds: Ints
+class Request(NamedTuple):
+    subjects: Subjects
+    sets: Ints
+    # A row for each of the sets, which starts with beta, tau, gamma and delta.
+    coefficients: Floats
+    # The rules end to end, each row a point and its log weight; and each data set's rule.
     points: Floats
-    # Each data set's rule.
+    bounds: Ints
     rules: Ints
-    # (blocks, scale + 1, scale, lanes): where the search for each subject's nodes starts. A pass
-    # for derivatives leaves their new places there.
+    most_nodes: int
+    # (blocks, scale + 1, scale, lanes): where the search for each subject's nodes starts.
     frames: Floats
-    # For each data set, the sum of v^2 over subjects that have all but lost their variance.
-    collapse: Floats
-    # Scratch for `Nodes` and for `Block.terms`.
-    posterior: Floats
-    v: Floats
-    terms: Floats
+    # How near to standard v's posterior must be, in the nodes' frame.
+    tolerance: float
 
 
-class Answer(NamedTuple):
-    """An empty array is not filled."""
+class _Pass:
+    def __init__(self, shape: Shape, request: Numbers) -> None:
+        self.shape, self.request, self.block = shape, request, Block(shape, request.subjects)
+        self.posterior = Posterior(self.block, request.most_nodes)
+        self.frames = lanes(request.frames).of(shape.scale + 1, shape.scale)
 
-    value: Floats
-    # (rows, parameters + 1, parameters): the Hessian, then the gradient.
-    derivatives: Floats
-    # (rows, blocks, lanes)
-    by_subject: Floats
-    # (blocks, latent + 1, latent, lanes): posterior means of the effects' products, then of each.
-    effects: Floats
+    def blocks(
+        self, index: Value, factor: Numbers, tolerance: Number, move: Value | bool = False
+    ) -> Iterator[tuple[Value, Number]]:
+        """Take each in hand, and give its number and its subjects' log-likelihoods.
 
-
-@lean_kernel
-def evaluate(
-    shape: Shape,
-    subjects: Subjects,
-    quadrature: Quadrature,
-    work: Work,
-    request: tuple[Ints, Parameters, float],
-    answer: Answer,
-) -> None:
-    """The request ends with how near to standard v's posterior must be, in the nodes' frame."""
-    sets, (coefficients, factors), tolerance = request
-    columns, frames = subjects.columns, as_lanes(quadrature.frames)
-    for index in range(len(sets)):
-        own, factor, value, near = sets[index], factors[index], splat(0.0), tolerance
-        nodes = _nodes(quadrature, quadrature.rules[own])
-        quadrature.collapse[own] = 0.0
-        if shape.scale and len(answer.derivatives):
-            # Near K = 0, the working parameters magnify whatever error the rule leaves.
-            near *= min(0.02 + 4 * abs(factor[0, 0]), 1.0)
-        for number in range(subjects.blocks[own], subjects.blocks[own + 1]):
-            rows = as_lanes(subjects.rows)[:, subjects.levels[number] : subjects.levels[number + 1]]
-            sums, loadings = local(splat(0.0), shape.sums), local(splat(0.0), shape.scale)
-            block = Block(rows, as_lanes(quadrature.terms)[: rows.shape[1]], sums, loadings, factor)
-            found = as_lanes(subjects.constants)[number]
-            found -= 0.5 * sum_rows(shape, block, columns, coefficients[index], subjects.unit[own])
-            better = local(splat(0.0), 3, shape.scale)
-            found += integrate(shape, block, frames[number], better, nodes, near)
-            found = where(as_lanes(subjects.sizes)[number] > 0, found, 0.0)
-            value += found
-            if len(answer.derivatives):
-                add_derivatives(shape, block, columns, nodes, work)
+        If `move`, the nodes stay where this leaves them.
+        """
+        request, subjects, own = self.request, self.request.subjects, self.request.sets[index]
+        first, stop = (request.bounds[request.rules[own] + end] for end in (0, 1))
+        rule = request.points.of(self.shape.scale + 1).after(first), stop - first
+        for number in loop(subjects.blocks[own], subjects.blocks[own + 1]):
+            logs = self.block.start(number, request.coefficients[index], factor, subjects.unit[own])
+            found, better = self.posterior.integrate(*rule, self.frames[number], tolerance)
+            found += lanes(subjects.constants)[number] - 0.5 * logs
+            with when(move):
                 # After an impossible trial, the old places are the better start.
-                copy_frame(shape, better, frames[number], abs(found) < 1e100)
-                if shape.scale:
-                    small = as_lanes(subjects.sizes)[number] <= columns.tau
-                    v = where(small, better[shape.scale, 0], 0.0)
-                    quadrature.collapse[own] += total(where(factor[0, 0] * v < COLLAPSED, v * v, 0))
-            if len(answer.by_subject):
-                as_lanes(answer.by_subject)[index, number - subjects.blocks[own]] = found
-            for node in range(len(nodes.points) if len(answer.effects) else 0):
-                out = as_lanes(answer.effects)[number]
-                add_effects(shape, given(shape, block, nodes, node), nodes.shares[node], out)
-        answer.value[index] = total(value)
-        if len(answer.derivatives):
-            _collect(as_lanes(work.totals), answer.derivatives[index])
+                possible = call(operator.lt, call(abs, found), 1e100)
+                self.frames[number] = either(possible, better, self.frames[number])
+            seated = call(operator.gt, lanes(subjects.sizes)[number], 0.0)
+            yield number, call(where, seated, found, 0.0)
+
+
+def values(
+    shape: Shape, request: Numbers, factors: Numbers, move: Value, out: Numbers, by_subject: Numbers
+) -> Iterator[None]:
+    """`factors` are (K, 0; A, L). `by_subject` is (rows, blocks, lanes), and may have no blocks."""
+    own, firsts = _Pass(shape, request), request.subjects.blocks
+    yield
+    for index in loop(request.sets.extents[0]):
+        factor, value = factors.of(shape.latent, shape.latent)[index], variable(0)
+        for number, found in own.blocks(index, factor, request.tolerance, move):
+            value[()] += found
+            with when(by_subject.extents[1]):
+                lanes(by_subject)[index, number - firsts[request.sets[index]]] = found
+        out[index] = call(total, value[()])
+
+
+def effect_moments(
+    shape: Shape, request: Numbers, factors: Numbers, out: Numbers
+) -> Iterator[None]:
+    """Add the posterior means of `given_v.effects` to (blocks, latent + 1, latent, lanes)."""
+    own, out = _Pass(shape, request), lanes(out).of(shape.latent + 1, shape.latent)
+    yield
+    for index in loop(request.sets.extents[0]):
+        factor = factors.of(shape.latent, shape.latent)[index]
+        for number, _ in own.blocks(index, factor, request.tolerance):
+            for node, share in own.posterior.nodes():
+                out[number] += share * effects(shape, node)
+
+
+def derivatives(
+    shape: Shape, pattern: Pattern, request: Numbers, swapped: Numbers, out: Numbers, lost: Numbers
+) -> Iterator[None]:
+    """At working points, and by them. `lost` gets the sum of v^2 over the subjects that have all
+    but lost their variance.
+    """
+    own, subjects = _Pass(shape, request), request.subjects
+    information = Information(own.block)
+    yield
+    for index in loop(request.sets.extents[0]):
+        point = request.coefficients[index], swapped[request.sets[index]]
+        factor, value, collapse = kernel_factor(pattern, *point), variable(0), variable(0)
+        # Near K = 0, the working parameters magnify whatever error the rule leaves.
+        near = request.tolerance * call(minimum, 0.02 + 4 * call(abs, factor[0, 0]), 1.0)
+        information.totals.clear()
+        for number, found in own.blocks(index, factor, near, True):
+            value[()] += found
+            information.add(own.posterior)
+            for v in own.frames[number][-1, :1]:
+                rows = lanes(subjects.sizes)[number]
+                collapse[()] += call(_collapse, factor[0, 0], v, rows, subjects.columns.tau)
+        out.value[index], lost[index] = call(total, value[()]), call(total, collapse[()])
+        chain(pattern, *point, information.totals, out.gradient[index], out.hessian[index])
 
 
 @inline
-def _nodes(quadrature: Quadrature, rule: int) -> Nodes:
-    points = quadrature.points[quadrature.bounds[rule] : quadrature.bounds[rule + 1]]
-    scratch = as_lanes(quadrature.posterior)
-    return Nodes(points, scratch[0], scratch[1], scratch[2], as_lanes(quadrature.v))
-
-
-@inline
-def _collect(totals: LaneArray, derivatives: Floats) -> None:
-    """Sum the running totals over the lanes, and clear them."""
-    last = len(totals) - 1
-    for a in range(last):
-        derivatives[last, a], totals[last, a] = total(totals[last, a]), splat(0.0)
-        for b in range(a + 1):
-            derivatives[a, b] = derivatives[b, a] = total(totals[a, b])
-            totals[a, b] = splat(0.0)
+def _collapse(spread: float, v: Lanes, rows: Lanes, coefficients: int) -> Lanes:
+    """Only a subject whose rows beta can fit exactly counts."""
+    return where(rows <= coefficients, where(spread * v < COLLAPSED, v * v, 0.0), 0.0)

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from simstudy.fit.location_scale.arrays import Parameters
 from simstudy.fit.location_scale.standardise import Problem
 from simstudy.fit.location_scale.working import Working
 from simstudy.fit.random_effects import exact_limits
@@ -72,8 +71,8 @@ class Natural:
         return (first * second).sum(axis=-1) / np.where(self.is_variance, 1, spreads)
 
     @np.errstate(all="ignore")
-    def parameters(self, sets: Ints, values: Floats) -> Parameters:
-        """The kernels' parameters for the user's; NaN where no covariance matrix has them."""
+    def parameters(self, sets: Ints, values: Floats) -> tuple[Floats, Floats]:
+        """The kernels' coefficients and factors; NaN where no covariance matrix has the values."""
         latent = self.to_standard.shape[1]
         leading, later = values[:, : self.leading].copy(), values[:, self.leading :]
         leading[:, self.logged] = np.log(leading[:, self.logged])
@@ -88,4 +87,4 @@ class Natural:
         scaling = self.to_standard[sets] * spreads / np.exp(centring)
         factor = semidefinite_factors(scaling @ correlation @ scaling.mT)
         factor[np.isnan(inverses(correlation + ROUNDING * np.eye(latent))[:, 0, 0])] = np.nan
-        return Parameters(np.ascontiguousarray(leading.T), factor)
+        return np.ascontiguousarray(leading.T), factor

@@ -4,111 +4,107 @@ A frame holds the columns of the nodes' spread, then their centre.
 """
 
 import math
+import operator
+from collections.abc import Iterator
+from functools import partial, reduce
 
-from simstudy.fit.location_scale.arrays import Nodes, Shape
-from simstudy.fit.location_scale.block import Block, given, scale_shift
-from simstudy.fit.location_scale.given_v import write_density
+import numpy as np
+
+from simstudy.fit.location_scale.block import Block
+from simstudy.fit.location_scale.given_v import Given, condition
+from simstudy.fit.location_scale.roots import root_of
 from simstudy.numeric.elementary import exp, log
-from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import (
-    LaneArray,
-    Lanes,
-    any_lane,
-    local,
-    maximum,
-    minimum,
-    splat,
-    sqrt,
-    where,
+from simstudy.numeric.lanes import any_lane, maximum, minimum, where
+from simstudy.numeric.traced import (
+    Array,
+    Value,
+    attempts,
+    call,
+    loop,
+    scratch,
+    summed,
+    variable,
+    when,
 )
-from simstudy.numeric.linalg import semidefinite_cholesky
+from simstudy.numeric.unrolled import Number, Numbers
 
 MAX_SWEEPS = 40
 
 
-@inline
-def integrate(
-    shape: Shape, block: Block, start: LaneArray, better: LaneArray, nodes: Nodes, tolerance: float
-) -> Lanes:
-    """The subjects' log-likelihoods, but for constants and sum(log variance) at v = 0.
+class Posterior:
+    """Of the block in hand, on a rule of up to `most` nodes."""
 
-    Nodes move from the frame `start` until the posterior, in their frame, is within `tolerance`
-    of standard. It is left in `nodes`, and `better` gets the frame for next time.
-    """
-    frame = local(splat(0.0), 3, shape.scale)
-    copy_frame(shape, start, frame, True)
-    for _ in range(MAX_SWEEPS):
-        value = _sweep(shape, block, frame, nodes)
-        unsettled = _improve(shape, frame, better, nodes) > tolerance
-        if not any_lane(unsettled):
-            break
-        # A subject that has settled stays put, so that its neighbours cannot alter its result.
-        copy_frame(shape, better, frame, unsettled)
-    return value
+    def __init__(self, block: Block, most: Value) -> None:
+        self.block, self.shape = block, block.shape
+        self._shares, self._exponents, self._roots = (scratch(most) for _ in range(3))
+        self._v = scratch(most, shape=(block.shape.scale,))
 
+    def integrate(
+        self, points: Array, count: Value, start: Numbers, tolerance: Number
+    ) -> tuple[Number, Numbers]:
+        """The log-likelihoods but for constants and sum(log variance), and the next frame.
 
-@inline
-def copy_frame(shape: Shape, source: LaneArray, target: LaneArray, chosen: Lanes) -> None:
-    for axis in range(shape.scale + 1):
-        for effect in range(shape.scale):
-            target[axis, effect] = where(chosen, source[axis, effect], target[axis, effect])
+        Nodes move from the frame `start` until the posterior, in their frame, is within
+        `tolerance` of standard. Each of the `points` ends with its log weight.
+        """
+        self._points, self._count = points, count
+        value, frame, better = variable(0), variable(start), variable(start)
+        for stop in attempts(MAX_SWEEPS):
+            value[()] = self._sweep(frame[()])
+            mismatch, better[()] = self._improve(frame[()])
+            unsettled = call(operator.gt, mismatch, tolerance)
+            with when(call(operator.not_, call(any_lane, unsettled))):
+                stop()
+            # A subject that has settled stays put, so that its neighbours cannot alter its result.
+            frame[()] = either(unsettled, better[()], frame[()])
+        return value[()], better[()]
 
+    def nodes(self) -> Iterator[tuple[Given, Number]]:
+        """Each with its share of the posterior."""
+        for index in loop(self._count):
+            yield self._given(index), self._shares[index]
 
-@inline
-def _sweep(shape: Shape, block: Block, frame: LaneArray, nodes: Nodes) -> Lanes:
-    """Fill the posterior. Short loops let the processor work on several nodes at once."""
-    points, shares, exponents, roots, v = nodes
-    count = len(points)
-    for index in range(count):
-        _place(shape, frame, points[index], 1.0, v[index])
-        if shape.scale and not shape.by_row:
-            roots[index] = exp(-0.5 * block.factor[0, 0] * v[index, 0])
-    highest, mass, density = splat(-math.inf), splat(0.0), local(splat(0.0), 2)
-    for index in range(count):
-        write_density(shape, given(shape, block, nodes, index), density)
-        deviance = density[0] + scale_shift(shape, block.factor, block.loadings, v[index])
-        exponents[index], shares[index] = points[index, -1] - 0.5 * deviance, density[1]
-        highest = maximum(highest, exponents[index])
-    for index in range(count):
-        shares[index] = sqrt(shares[index]) * exp(exponents[index] - highest)
-        mass += shares[index]
-    reciprocal = 1.0 / mass
-    for index in range(count):
-        shares[index] *= reciprocal
-    for axis in range(shape.scale):
-        mass *= frame[axis, axis]
-    return highest + log(mass)
+    def _given(self, index: Value) -> Given:
+        v, scaled = self._v[index], self.shape.scale and not self.shape.by_row
+        return Given(self.block.factor, self.block.sums(v), self._roots[index] if scaled else 1, v)
 
+    def _sweep(self, frame: Numbers) -> Number:
+        """Fill the posterior. Short loops let the processor work on several nodes at once."""
+        block, shares, exponents, count = self.block, self._shares, self._exponents, self._count
+        for index in loop(count):
+            v = self._v[index] = self._points[index][:-1] @ frame[:-1] + frame[-1]
+            if len(v) and not self.shape.by_row:
+                self._roots[index] = call(exp, -0.5 * block.factor[0, 0] * v[0])
+        highest, mass = variable(-math.inf), variable(0)
+        for index in loop(count):
+            v, given = self._v[index], condition(self.shape, self._given(index))
+            deviance = given.squares + v @ v + block.loadings @ block.scale_effects(v)
+            exponents[index] = self._points[index][-1] - 0.5 * deviance
+            shares[index] = given.shrinkage
+            highest[()] = call(maximum, highest[()], exponents[index])
+        for index in loop(count):
+            shares[index] = shares[index].sqrt() * call(exp, exponents[index] - highest[()])
+            mass[()] += shares[index]
+        reciprocal = 1 / mass[()]
+        for index in loop(count):
+            shares[index] *= reciprocal
+        return highest[()] + call(log, mass[()] * math.prod(frame.diagonal()))
 
-@inline
-def _place(shape: Shape, frame: LaneArray, point: LaneArray, origin: float, v: LaneArray) -> None:
-    """`origin` is 1 for a point and 0 for a direction."""
-    for source in range(shape.scale):
-        v[source] = origin * frame[shape.scale, source]
-        for axis in range(shape.scale):
-            v[source] += frame[axis, source] * point[axis]
-
-
-@inline
-def _improve(shape: Shape, frame: LaneArray, better: LaneArray, nodes: Nodes) -> Lanes:
-    """Fill `better`, and return how far the posterior is from standard in the present frame."""
-    scale, points, shares = shape.scale, nodes.points, nodes.shares
-    mean, spread, mismatch = local(splat(0.0), scale), local(splat(0.0), scale, scale), splat(0.0)
-    for index in range(len(points)):
-        for a in range(scale):
-            mean[a] += shares[index] * points[index, a]
-            for b in range(scale):
-                spread[a, b] += shares[index] * (points[index, a] * points[index, b])
-    for a in range(scale):
-        for b in range(scale):
-            spread[a, b] -= mean[a] * mean[b]
-            mismatch = maximum(mismatch, abs(spread[a, b] - (a == b) * 1.0))
-        mismatch = maximum(mismatch, 0.7 * abs(mean[a]))
+    def _improve(self, frame: Numbers) -> tuple[Number, Numbers]:
+        """How far the posterior is from standard in this frame, and the frame that it suggests."""
+        scale = self.shape.scale
+        points = ((self._points[index][:-1], self._shares[index]) for index in loop(self._count))
+        moments = summed((np.outer([*z, 1], z) * share for z, share in points), scale + 1, scale)
+        mean = moments[-1]
+        spread = moments[:-1] - np.outer(mean, mean)
+        errors = [call(abs, own) for own in (*(spread - np.eye(scale)).flat, *(0.7 * mean))]
         # Where one node holds all the mass, shrink by steps, and not at all if it is an outer one.
-        narrow, far = maximum(1.0 - spread[a, a], 0.0), mean[a] * mean[a]
-        spread[a, a] += 0.1 * narrow * narrow * narrow + minimum(0.015 * far * far, 2.0)
-    semidefinite_cholesky(spread, scale)
-    _place(shape, frame, mean, 1.0, better[scale])
-    for axis in range(scale):
-        _place(shape, frame, spread[:, axis], 0.0, better[axis])
-    return mismatch
+        for a in range(scale):
+            narrow, far = call(maximum, 1 - spread[a, a], 0.0), mean[a] * mean[a]
+            spread[a, a] += 0.1 * narrow * narrow * narrow + call(minimum, 0.015 * far * far, 2.0)
+        better = np.vstack([root_of(spread).T @ frame[:-1], mean @ frame[:-1] + frame[-1]])
+        return reduce(partial(call, maximum), errors, 0.0), better
+
+
+def either(chosen: Value, first: Numbers, second: Numbers) -> Numbers:
+    return np.frompyfunc(partial(call, where, chosen), 2, 1)(first, second)

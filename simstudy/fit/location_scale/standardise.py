@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.fit.basis import orthonormal
-from simstudy.fit.location_scale.arrays import Columns, Shape, Subjects, shape_of
+from simstudy.fit.location_scale.arrays import Columns, Shape, Subjects
 from simstudy.fit.location_scale.compress import compress
 from simstudy.fit.packing import pack, scatter
 from simstudy.fit.result import Ending
@@ -42,7 +42,7 @@ class Problem:
         by_row = self.effects not in ([], ["scale.Intercept"]) or bool(design.scale_between)
         self.effects += [name for term in location for name in term.names]
         self.orders = tuple(len(term.names) for term in (*scale, *location))
-        self.shape = shape_of(_count(*location), _count(*scale), by_row, bool(design.between))
+        self.shape = Shape(_count(*location), _count(*scale), by_row, bool(design.between))
         self.design, self.columns = design, _columns(design, self.shape)
         self.group = design.groupings[0]
         self.packing = pack(self.group, design.bounds)
@@ -66,7 +66,8 @@ class Problem:
         if weights is not None:
             logs = np.bincount(places, np.log(weights) / 2, self.bounds[-1])
             constants += np.add.reduceat(logs.reshape(-1, WIDTH), levels[:-1])
-        subjects = Subjects(rows, self.columns, blocks, levels, counts, constants, unit)
+        deepest = int(sizes.max(initial=0))
+        subjects = Subjects(rows, self.columns, blocks, levels, counts, constants, unit, deepest)
         return subjects if self.shape.by_row or self.design.between else compress(subjects)
 
     def _put_location(self, terms: list[Matrix]) -> Floats:

@@ -9,21 +9,19 @@ it is where Type I error is measured. Where a lone location effect is the weaker
 two change roles. With two scale effects, the ties are angles that turn each z toward each v.
 """
 
-from functools import cache
+from collections.abc import Iterator
+from functools import partial
 from itertools import product
-from math import comb
 from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.fit.free_entries import free_entries, terms_code
-from simstudy.fit.location_scale.arrays import Parameters
+from simstudy.fit.location_scale.roots import root_of
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.jit import Fixed, lean_kernel
-from simstudy.numeric.lanes import local
-from simstudy.numeric.linalg import dot, semidefinite_cholesky
-from simstudy.numeric.optimizer import Derivatives
-from simstudy.numeric.unrolled import Memory, Number, Numbers, fixed_tuple, slopes, unrolled
+from simstudy.numeric.lanes import total
+from simstudy.numeric.traced import Array, call, loop, traced
+from simstudy.numeric.unrolled import Number, Numbers, mirrored, slopes
 
 # Keeps K from 0, where the direction of what the scale effect shares has no meaning.
 SMALLEST_SCALE_SD = 1e-8
@@ -32,27 +30,21 @@ SMALLEST_SCALE_SD = 1e-8
 class Pattern(NamedTuple):
     """Which effects covary; it is compiled in. The scale's effects come first."""
 
-    scale: Fixed
-    latent: Fixed
-    # A `terms_code`.
-    terms: Fixed
-    ties: Fixed
-    # The numbers of free parameters and of entries in the effects' factor.
-    free: Fixed
-    cells: Fixed
+    scale: int
+    latent: int
+    # The row and column of each free entry, and the number of ties.
+    entries: tuple[tuple[int, int], ...]
+    ties: int
 
     @property
-    def entries(self) -> list[tuple[int, int]]:
-        return free_entries(self.terms)
+    def free(self) -> int:
+        return len(self.entries) + self.ties
 
 
-@cache
 def pattern_of(orders: tuple[int, ...], scale: int, correlated: bool) -> Pattern:
     """`orders` has each term's number of effects."""
-    latent, terms = sum(orders), terms_code(orders)
-    ties = correlated * scale * (latent - scale)
-    free = len(free_entries(terms)) + ties
-    return fixed_tuple(Pattern, scale, latent, terms, ties, free, comb(latent + 1, 2))
+    latent, entries = sum(orders), tuple(free_entries(terms_code(orders)))
+    return Pattern(scale, latent, entries, correlated * scale * (latent - scale))
 
 
 class Working(NamedTuple):
@@ -73,16 +65,10 @@ class Working(NamedTuple):
         ties = ("f" if self.pattern.scale == 1 else "a") * self.pattern.ties
         return "f" * self.leading + entries + ties
 
-    def parameters(self, sets: Ints, points: Floats) -> Parameters:
-        factors = np.empty((len(points), self.pattern.latent, self.pattern.latent))
-        _expand_each(self.pattern, self.swapped[sets], points, factors)
-        return Parameters(points, factors)
-
-    def chain(self, sets: Ints, points: Floats, value: Floats, found: Floats) -> Derivatives:
-        """From derivatives by the `Parameters`, as `Answer.derivatives` holds them."""
-        result = Derivatives(value, np.empty(points.shape), np.empty((*points.shape, self.size)))
-        _chain_each(self.pattern, self.swapped[sets], points, found, result)
-        return result
+    def kernel_factors(self, sets: Ints, points: Floats) -> Floats:
+        found = np.empty((len(points), self.pattern.latent, self.pattern.latent))
+        traced(_expand_each, self.pattern)(self.swapped[sets], points, found)
+        return found
 
     def factors(self, free: Floats) -> Floats:
         """F for each data set, from free parameters (..., sets, free) that may be complex."""
@@ -106,7 +92,7 @@ def _factor(pattern: Pattern, free: Numbers, swapped: Number) -> Numbers:
 
 
 def _cells(pattern: Pattern, free: Numbers, swapped: Number) -> Numbers:
-    """A matrix whose lower triangle is that of (K, 0; A, L L')."""
+    """A matrix whose lower triangle is that of (K, 0; A, L L'), by which `Information` is taken."""
     factor, scale = _factor(pattern, free, swapped), pattern.scale
     covariance, found = factor @ factor.T, factor.copy()
     if scale == 1 and pattern.ties:
@@ -116,57 +102,39 @@ def _cells(pattern: Pattern, free: Numbers, swapped: Number) -> Numbers:
     return found
 
 
-@unrolled
-def _write_cells(pattern: Pattern, free: Memory, swapped: Number, out: Memory) -> None:
-    out.write(_cells(pattern, free.read(pattern.free), swapped))
+def _free(pattern: Pattern, point: Array) -> Numbers:
+    return point[np.arange(-pattern.free, 0) + point.extents[0]]
 
 
-@lean_kernel
-def _expand_each(pattern: Pattern, swapped: Floats, points: Floats, factors: Floats) -> None:
-    scale = pattern.scale
-    for index in range(len(points)):
-        _write_cells(pattern, points[index][-pattern.free :], swapped[index], factors[index])
-        semidefinite_cholesky(factors[index, scale:, scale:], pattern.latent - scale)
+def kernel_factor(pattern: Pattern, point: Array, swapped: Number) -> Numbers:
+    """(K, 0; A, L), in a traced kernel."""
+    found, scale = np.tril(_cells(pattern, _free(pattern, point), swapped)), pattern.scale
+    found[scale:, scale:] = root_of(found[scale:, scale:])
+    return found
 
 
-@unrolled
-def _write_slopes(
-    pattern: Pattern,
-    free: Memory,
-    swapped: Number,
-    gradient: Memory,
-    jacobian: Memory,
-    bends: Memory,
+def _expand_each(pattern: Pattern, swapped: Array, points: Array, out: Array) -> Iterator[None]:
+    yield
+    for index in loop(points.extents[0]):
+        found = kernel_factor(pattern, points[index], swapped[index])
+        out.of(*found.shape)[index] = found
+
+
+def chain(
+    pattern: Pattern, point: Array, swapped: Number, totals: Array, gradient: Array, hessian: Array
 ) -> None:
-    """The cells' slopes (free, cells), and their second derivatives weighted by `gradient`."""
-    by = free.read(pattern.free)
-    found = slopes(_cells(pattern, by, swapped)[np.tril_indices(pattern.latent)], by).T
-    jacobian.write(found)
-    bends.write(slopes(found @ gradient.read(pattern.cells), by))
-
-
-@lean_kernel
-def _chain_each(
-    pattern: Pattern, swapped: Floats, points: Floats, found: Floats, result: Derivatives
-) -> None:
-    """Fill the gradient and the Hessian's lower triangle."""
-    cells, leading = pattern.cells, points.shape[1] - pattern.free
-    jacobian, bends = local(0.0, pattern.free, cells), local(0.0, pattern.free, pattern.free)
-    carried = local(0.0, cells)
-    for index in range(len(points)):
-        old, gradient, hessian = found[index], result.gradient[index], result.hessian[index]
-        _write_slopes(
-            pattern, points[index][leading:], swapped[index], old[-1][leading:], jacobian, bends
-        )
-        for a in range(leading):
-            gradient[a] = old[-1, a]
-            for b in range(a + 1):
-                hessian[a, b] = old[a, b]
-        for a in range(pattern.free):
-            gradient[leading + a] = dot(jacobian[a], old[-1][leading:], cells)
-            for b in range(leading):
-                hessian[leading + a, b] = dot(jacobian[a], old[b][leading:], cells)
-            for b in range(cells):
-                carried[b] = dot(jacobian[a], old[leading + b][leading:], cells)
-            for b in range(a + 1):
-                hessian[leading + a, leading + b] = bends[a, b] + dot(jacobian[b], carried, cells)
+    """From `Information.totals`, fill the gradient and the Hessian's lower triangle."""
+    leading, last = point.extents[0] - pattern.free, totals.extents[1]
+    free, lower = _free(pattern, point), np.tril_indices(pattern.latent)
+    own, cells = np.arange(pattern.free) + leading, np.arange(len(lower[0])) + leading
+    jacobian = slopes(_cells(pattern, free, swapped)[lower], free).T
+    summed = np.frompyfunc(partial(call, total), 1, 1)
+    slope = gradient[own] = jacobian @ summed(totals[last][cells])
+    corner = jacobian @ mirrored(summed([totals[a][cells] for a in cells])) @ jacobian.T
+    for a, row in zip(own, corner + slopes(slope, free), strict=True):
+        hessian[a][own] = row
+    for a in loop(leading):
+        gradient[a] = summed(totals[last, a])
+        hessian.T[a][own] = jacobian @ summed(totals.T[a][cells])
+        for b in loop(a + 1):
+            hessian[a, b] = summed(totals[a, b])
