@@ -1,21 +1,16 @@
 """Small matrix algebra for kernels, written in numpy's notation and unrolled as they compile.
 
-An `@unrolled` function runs once, when a kernel that calls it compiles. Its numbers are then
-`Symbol`s, and each sum or product of them writes one instruction. So it may use `@`, slices and
-Python's loops over sizes that are `Fixed`, but it cannot branch on a number's value.
+A function of `numeric.traced` runs once, as its kernel compiles. Its numbers are then `Symbol`s,
+and each sum or product of them writes one instruction. So it may use `@`, slices and Python's
+loops over sizes that are compiled in, but it cannot branch on a number's value.
 """
 
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import typeof
-from numba.core import cgutils, types
-from numba.extending import intrinsic, typeof_impl
 
-from simstudy.numeric.jit import Fixed
 from simstudy.numeric.lanes import LANES, llvm, widened
 
 # In annotations: a symbol or a plain number, and a numpy array of those.
@@ -95,72 +90,6 @@ def slopes(numbers: Numbers, by: Numbers) -> Numbers:
 def mirrored(matrix: Numbers) -> Numbers:
     """The symmetric matrix with this lower triangle, so that the upper one is never computed."""
     return np.where(np.tri(len(matrix), dtype=np.bool_), matrix, matrix.T)
-
-
-class Memory:
-    """A kernel's contiguous array of floats or lanes, as a flat run of numbers."""
-
-    def __init__(self, builder: Any, start: Any) -> None:
-        self.builder, self.start = builder, start
-
-    def read(self, *shape: int) -> Numbers:
-        loaded = (self.builder.load(place, align=8) for place in self._places(math.prod(shape)))
-        return np.array([Symbol(self.builder, value) for value in loaded], object).reshape(shape)
-
-    def read_symmetric(self, order: int) -> Numbers:
-        """The matrix whose lower triangle is stored here, row by row."""
-        matrix, lower = np.zeros((order, order), object), np.tril_indices(order)
-        matrix[lower] = self.read(len(lower[0]))
-        return mirrored(matrix)
-
-    def write(self, numbers: Numbers) -> None:
-        flat = np.ravel(numbers)
-        for place, number in zip(self._places(len(flat)), flat, strict=True):
-            self.builder.store(_emitted(self.builder, number, self.start.type.pointee), place, 8)
-
-    def add(self, numbers: Numbers) -> None:
-        self.write(self.read(*np.shape(numbers)) + numbers)
-
-    def _places(self, count: int) -> list[Any]:
-        return [cgutils.gep_inbounds(self.builder, self.start, index) for index in range(count)]
-
-
-def unrolled(function: Callable[..., None]) -> Any:
-    """A kernel's arrays arrive as `Memory`, its numbers as symbols, and `Fixed` as integers."""
-
-    @intrinsic(prefer_literal=True)
-    def call(_: Any, *kinds: Any) -> Any:
-        arguments = types.StarArgTuple.from_types(kinds)
-
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            function(*_received(context, builder, arguments, values[0]))
-            return context.get_dummy_value()
-
-        return types.void(arguments), generate
-
-    return call
-
-
-def fixed_tuple(kind: Any, *values: int) -> Any:
-    """A named tuple of `Fixed` values that numba types at once, which saves 0.1 ms a call."""
-    made = type(kind.__name__, (kind,), {})(*map(Fixed, values))
-    made._numba_type_ = numba_type = typeof(kind(*made))
-    # If compiling saw another type than calling does, each call would load the kernel anew.
-    typeof_impl.register(type(made))(lambda *_: numba_type)
-    return made
-
-
-def _received(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if isinstance(kind, types.Literal):
-        return kind.literal_value
-    if isinstance(kind, types.Array):
-        assert kind.layout == "C"
-        return Memory(builder, context.make_array(kind)(context, builder, value).data)
-    if isinstance(kind, types.BaseTuple):
-        members = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
-        received = [_received(context, builder, *member) for member in members]
-        return kind.instance_class(*received) if hasattr(kind, "fields") else tuple(received)
-    return Symbol(builder, value)
 
 
 def _emitted(builder: Any, number: Number, kind: Any) -> Any:

@@ -1,46 +1,37 @@
 import numpy as np
 
-from simstudy.numeric.jit import Fixed, lean_kernel
-from simstudy.numeric.lanes import WIDTH, as_lanes
-from simstudy.numeric.unrolled import slopes, unrolled
+from simstudy.numeric.lanes import WIDTH
+from simstudy.numeric.traced import lanes, traced
+from simstudy.numeric.unrolled import slopes
 
 
 def algebra(matrix, vector, number):
     return (np.eye(len(vector)) - number * matrix.T) @ vector * (2 / vector[0]) - 1
 
 
-@unrolled
-def _add_algebra(size, matrix, vectors, number, out):
-    out.add(algebra(matrix.read(size, size), vectors.read(size), number))
-
-
-@lean_kernel
-def _run_algebra(size, matrix, vectors, number, out):
-    _add_algebra(size, matrix, as_lanes(vectors), number, as_lanes(out))
+def _write_algebra(size, matrix, vectors, number, out):
+    yield
+    found = algebra(matrix.of(size, size)[()], lanes(vectors).of(size)[()], number)
+    lanes(out).of(size)[()] = found
 
 
 def test_floats_and_lanes_mix_as_in_numpy():
     rng = np.random.default_rng(0)
     matrix, vectors = rng.normal(size=(3, 3)), rng.normal(size=(3, WIDTH))
-    out = np.ones((3, WIDTH))
-    _run_algebra(Fixed(3), matrix, vectors, 0.7, out)
-    np.testing.assert_allclose(out, 1 + algebra(matrix, vectors, 0.7), rtol=1e-12)
+    out = np.empty((3, WIDTH))
+    traced(_write_algebra, 3)(matrix, vectors, 0.7, out)
+    np.testing.assert_allclose(out, algebra(matrix, vectors, 0.7), rtol=1e-12)
 
 
-@unrolled
 def _write_hessian(point, out):
-    x, y = both = point.read(2)
-    out.write(slopes(slopes(np.sin(x) * np.sqrt(y) + np.cos(x) * (1 / y), both), both))
-
-
-@lean_kernel
-def _run_hessian(point, out):
-    _write_hessian(point, out)
+    yield
+    x, y = both = point.of(2)[()]
+    out.of(2, 2)[()] = slopes(slopes(np.sin(x) * np.sqrt(y) + np.cos(x) * (1 / y), both), both)
 
 
 def test_second_derivatives_match_their_closed_form():
     x, y, found = 0.4, 1.7, np.empty((2, 2))
-    _run_hessian(np.array([x, y]), found)
+    traced(_write_hessian)(np.array([x, y]), found)
     cross = np.cos(x) / (2 * y**0.5) + np.sin(x) / y**2
     by_x = -np.sin(x) * y**0.5 - np.cos(x) / y
     by_y = -np.sin(x) / (4 * y**1.5) + 2 * np.cos(x) / y**3
