@@ -13,7 +13,7 @@ import numba
 from llvmlite import binding
 from numba.core import types
 from numba.core.datamodel import models
-from numba.extending import lower_builtin, overload, register_jitable, register_model, typeof_impl
+from numba.extending import lower_builtin, register_jitable, register_model, typeof_impl
 
 from simstudy.numeric.kernel_cache import KernelCache, source_digest
 
@@ -43,23 +43,6 @@ def routine(function: Function) -> Function:
 def inline(function: Function) -> Function:
     register_jitable(forceinline=True, **OPTIONS)(function)
     return function
-
-
-def switch(*functions: Callable[..., Any]) -> Callable[..., Any]:
-    """A function of a `Fixed` index and further arguments, which it hands to `functions[index]`.
-
-    Only the chosen one is compiled.
-    """
-
-    def chosen(index: int, *arguments: Any) -> Any:
-        return functions[index](*arguments)
-
-    @overload(chosen, jit_options={"forceinline": True, **OPTIONS}, strict=False)
-    def _compile(index: Any, *arguments: Any) -> Callable[..., Any]:
-        function = functions[index.literal_value]
-        return lambda index, *arguments: function(*arguments)
-
-    return chosen
 
 
 def _compiled(function: Any, **options: Any) -> Any:

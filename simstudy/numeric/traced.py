@@ -170,7 +170,7 @@ def traced(function: Callable[..., Iterator[None]], *fixed: Any) -> Callable[...
     """The kernel of `function(*fixed, *arguments)`, which yields once: see `scratch`."""
 
     def body(room: Any, arguments: Any) -> Value:
-        _now.scratch, _now.used = lanes(room), Value(*_unwrap(0))
+        _now.scratch, _now.used = lanes(room), Value(*_unwrap(1))
         next(steps := function(*fixed, *arguments))
         with when(_now.scratch.extents[0] + 1 > _now.used):
             next(steps, None)
@@ -183,7 +183,7 @@ def traced(function: Callable[..., Iterator[None]], *fixed: Any) -> Callable[...
 
     type_callable(body)(lambda _: lambda room, arguments: types.int64)
     kernel: Any = lean_kernel(lambda room, arguments: body(room, arguments))
-    # With no room, the kernel only says how much it needs.
+    # With no room, the kernel only says how much it needs, which is never 0.
     return lambda *given: kernel(aligned_zeros(kernel(np.empty((0, WIDTH)), given), WIDTH), given)
 
 

@@ -70,12 +70,9 @@ class Block:
     def start(self, index: Value, point: Array) -> Number:
         """Take a block in hand at a direct point, and return its densities' normalisers."""
         model, cells, levels = self.model, self.model.layout.cells, self.model.layout.packing.levels
-        self.first_cell = cells[index]
+        self.first_cell, self.first_row = cells[index], levels[index]
         self.n_cells = 1 if self.single else cells[index + 1] - cells[index]
-        self.first_row, self.effects = (
-            levels[index],
-            (model.joins.bounds[index], model.joins.bounds[index + 1]),
-        )
+        self.effects = model.joins.bounds[index], model.joins.bounds[index + 1]
         self.given = (lanes(model.data) if self.form.packed else model.data).after(0, levels[index])
         self.data, columns = self.given.after(COLUMNS), self.columns - self.size
         self.factor, self.shape = np.zeros((self.size, self.size), object), point[self.count]
@@ -106,9 +103,7 @@ class Block:
         joins, own = self.model.joins, self.first_cell + cell
         return joins.effects.of(self.size)[own], joins.places.of(self.size, self.size)[own]
 
-    def rows(
-        self, span: Pair, derive: Callable[[Numbers], Numbers] = lambda z: z
-    ) -> Iterator[Pair]:
+    def rows(self, span: Pair, derive: Callable[..., Numbers] = np.asarray) -> Iterator[Pair]:
         """Each row, with its Z or what is derived from that: only once, if Z never changes."""
         adds = np.equal.outer(range(self.width), self.form.targets).astype(object) * 1
         shared = derive(adds) if self.form.flat else None

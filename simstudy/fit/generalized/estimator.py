@@ -29,7 +29,7 @@ from simstudy.numeric.optimizer import Optimum
 # Variances of working parameters, which are of order 1: above the first the data may be
 # separated, and above the second they say nothing.
 VAGUE, UNKNOWN = 25.0, 1e6
-# Outcomes are all but certain under a larger predictor.
+# Outcomes are all but certain in the rows whose predictor has a larger fixed part.
 CERTAIN = 8.0
 
 
@@ -78,11 +78,8 @@ def _check(design: Design, problem: Problem, counts: Floats) -> Ints:
 def _maximum_likelihood(
     design: Design, spec: ModelSpec, problem: Problem, start: Floats, ending: Ints
 ) -> Fits:
-    counts, by_quadrature = node_counts(spec, problem.random)
     tried = ending == Ending.CONVERGED
-    best, nodes, unsure = maximize_likelihood(
-        problem, np.flatnonzero(tried), start, counts, by_quadrature
-    )
+    best, nodes, unsure = maximize_likelihood(problem, spec, np.flatnonzero(tried), start)
     point, covariance, found, vague = _judge(problem, best)
     found[unsure & (found <= Ending.BOUNDARY)] = Ending.QUADRATURE
     found[separated(FAMILIES[spec.family], problem.rows, tried & vague)] = Ending.SEPARATION
@@ -115,17 +112,11 @@ def _judge(problem: Problem, best: Optimum) -> tuple[Floats, Floats, Ints, Bools
     ending[~best.converged] = Ending.ITERATION_LIMIT
     ending[problem.too_wide(point)] = Ending.SEPARATION
     vague = ~best.converged | ~(vaguest < VAGUE)
-    ending[_mostly_certain(problem, point, vague)] = Ending.SEPARATION
+    if vague.any():
+        rows, extreme = problem.rows, np.abs(problem.fixed(point)).max(axis=0) > CERTAIN
+        mostly = 2 * block_sums(1.0 * extreme, rows.bounds) > np.diff(rows.bounds)
+        ending[vague & mostly] = Ending.SEPARATION
     return point, covariance, ending, vague
-
-
-def _mostly_certain(problem: Problem, point: Floats, suspect: Bools) -> Bools:
-    """Whether the fixed part of the predictor is extreme in half of the rows."""
-    if not suspect.any():
-        return suspect
-    rows = problem.rows
-    extreme = 1.0 * (np.abs(problem.fixed(point)).max(axis=0) > CERTAIN)
-    return suspect & (2 * block_sums(extreme, rows.bounds) > np.diff(rows.bounds))
 
 
 def _fits(

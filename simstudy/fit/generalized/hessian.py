@@ -89,7 +89,9 @@ class Hessian:
     def _direct(self, cell: Value, index: Value) -> Pair:
         """A parameter's sums at the mode, and its change in Y for a column of 1."""
         column, a, j = self.entries[index]
-        return mirrored(self.at_mode[cell, column, a]), self.rule.frames[cell, j]
+        return mirrored(self.at_mode[cell, column, a]), self.rule.frames.of(self.rule.order)[
+            cell, j
+        ]
 
     def _skews(self, cell: Value) -> Numbers:
         """The slopes of t' W t by the effects F u."""

@@ -48,16 +48,9 @@ class Integral:
         table = np.array(entries, np.int64).reshape(-1, 3)
         self.model = Model(layout.data(rows, effects), layout, joins, table, *most, *state)
         flat = random.flat and rows.slopes is None and rows.width == 1
-        form = (
-            rows.density,
-            rows.normaliser,
-            rows.width,
-            random.targets,
-            random.free,
-            random.inner,
-            flat,
-        )
-        self.kernel = traced(evaluate, Form(*form, packed))
+        family = rows.density, rows.normaliser, rows.width
+        form = Form(*family, random.targets, random.free, random.inner, flat, packed)
+        self.kernel = traced(evaluate, form)
         if rows.shaped:
             # The shape matters once it nears the inverse of the mean, or of the working weight.
             means = block_sums(np.abs(rows.outcome) + rows.trials, rows.bounds)

@@ -29,7 +29,7 @@ class Query(NamedTuple):
 def evaluate(form: Form, model: Any, nodes: Any, query: Any) -> Iterator[None]:
     """To be `traced`, for a `Model`, `Nodes` and a `Query`."""
     block, blocks = Block(form, model), model.layout.packing.blocks
-    steps = scratch(2, *block.mode.extents)
+    steps = scratch(*block.mode.extents), scratch(*block.mode.extents)
     if form.packed:
         hessian = Hessian(rule := Quadrature(block, nodes))
     yield
@@ -40,13 +40,10 @@ def evaluate(form: Form, model: Any, nodes: Any, query: Any) -> Iterator[None]:
         with when(pull):
             block.found.clear()
         for own in loop(first, end):
-            value, peak = (
-                block.start(own, points[index]),
-                laplace.find_mode(block, steps[0], steps[1]),
-            )
-            value += (rule.integrate(peak) if form.packed else peak) - laplace.log_determinant(
-                block
-            )
+            value = block.start(own, points[index])
+            peak = laplace.find_mode(block, *steps)
+            value += rule.integrate(peak) if form.packed else peak
+            value -= laplace.log_determinant(block)
             values[index, (own - first).at_most(values.extents[1] - 1)] += value
             with when(pull):
                 laplace.invert(block)

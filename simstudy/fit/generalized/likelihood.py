@@ -28,13 +28,9 @@ class NamedLikelihood:
         factors = random.effects.factors_from(sets, values[:, random.span])
         theta = values[:, -1:] if problem.rows.shaped else np.full((len(sets), 1), np.inf)
         coefficients, shape = values[:, : problem.located], 1 / np.where(theta > 0, theta, np.nan)
-        points = np.hstack(
-            [problem.working(sets, coefficients), random.free_entries(factors, (len(sets),)), shape]
-        )
-        nodes, found = (
-            self.nodes[sets] * np.isfinite(points).all(axis=1),
-            np.full(tallies.shape[:2], np.nan),
-        )
+        entries, found = random.free_entries(factors, (len(sets),)), tallies[..., 0] * np.nan
+        points = np.hstack([problem.working(sets, coefficients), entries, shape])
+        nodes = self.nodes[sets] * np.isfinite(points).all(axis=1)
         for count in set(nodes.tolist()) - {0}:
             integral, chosen = problem.integral(count > 1, by_unit=units > 1), nodes == count
             found[chosen] = integral.evaluate(sets[chosen], points[chosen], count, units)[0]

@@ -50,29 +50,21 @@ class Nodes(NamedTuple):
 @cache
 def nodes_for(counts: tuple[int, ...], inner: int) -> Nodes:
     """So many nodes for each effect, of which the first are the inner ones."""
-    grid = np.indices(counts[::-1]).reshape(len(counts), math.prod(counts))[::-1]
-    z, logs, sizes = (
-        np.zeros(grid.shape),
-        np.zeros(grid.shape),
-        np.zeros((len(counts), max(counts, default=0) // 2)),
-    )
+    total, step = math.prod(counts), math.prod(counts[:inner])
+    places = np.indices(counts[::-1]).reshape(len(counts), total)[::-1].T.copy()
+    z, logs = np.zeros((2, *places.shape))
+    sizes = np.zeros((len(counts), max(counts, default=0) // 2))
     for k, count in enumerate(counts):
         # From the middle outwards, with the positive node first.
         rule, order = gauss_hermite(count), np.argsort(np.abs(np.arange(count) - count / 2 + 0.25))
-        z[k], logs[k] = rule.nodes[order[grid[k]], 0], rule.log_adaptive[order[grid[k]]]
-        sizes[k, : count // 2], grid[k] = (
-            rule.nodes[count - count // 2 :, 0],
-            grid[k] + 1 - count % 2,
+        z[:, k], logs[:, k] = (
+            rule.nodes[order[places[:, k]], 0],
+            rule.log_adaptive[order[places[:, k]]],
         )
-    step, room = math.prod(counts[:inner]), max(MOST_WEIGHTS // math.prod(counts), 1)
-    return Nodes(
-        logs[:inner, :step].sum(0),
-        logs[inner:, ::step].sum(0),
-        z.T.copy(),
-        grid.T.copy(),
-        sizes,
-        room,
-    )
+        sizes[k, : count // 2] = rule.nodes[count - count // 2 :, 0]
+        places[:, k] += 1 - count % 2
+    inside, outside = logs[:step, :inner].sum(1), logs[::step, inner:].sum(1)
+    return Nodes(inside, outside, z, places, sizes, max(MOST_WEIGHTS // total, 1))
 
 
 @inline
@@ -94,19 +86,19 @@ class Quadrature:
         self.count, self.n_inner = nodes.z.extents[0], nodes.inner.extents[0]
         self.n_outer = 1 if block.single else nodes.outer.extents[0]
         # Each cell's U, below a row that gives the 1 of (1, u).
-        self.frames = scratch(block.model.most_cells, self.order, shape=(self.order,))
+        self.frames = scratch(block.model.most_cells, self.order, self.order)
         self.table = scratch(block.size, nodes.sizes.extents[1] * 2 + 1, shape=(block.width,))
-        self.logs = scratch(self.count, shape=(2,))
-        # Each inner node's share at its outer node, and each outer node's log and then share.
+        # For the inner nodes at each outer one, and for the outer ones: their logs and shares.
+        self.logs, self.outer_logs = (scratch(n, shape=(2,)) for n in (self.count, self.n_outer))
         self._weights = scratch(nodes.room.at_most(block.model.most_cells), self.count)
-        self.shares, self._parts = scratch(self.n_outer), scratch(self.n_outer)
+        self.shares = scratch(self.n_outer)
 
     def weights(self, cell: Value) -> Array:
         return self._weights[cell % self.nodes.room]
 
     def effects(self, cell: Value) -> Numbers:
         """U."""
-        return triangular(np.array([self.frames[cell, k] for k in range(self.order)])[1:])
+        return triangular(self.frames.of(self.order, self.order)[cell][1:])
 
     def spread(self, cell: Value) -> Numbers:
         """F R."""
@@ -129,30 +121,28 @@ class Quadrature:
 
     def rows(self, cell: Value, span: Pair) -> Iterator[Pair]:
         """Each row, and the function of a node that gives its density there."""
-        spread = self.spread(cell)
-        for row, slopes in self.block.rows(span, lambda z: self._tabulate(z @ spread)):
-            yield row, partial(self._expand, row, slopes, *self.block.centre[row])
+        block, spread = self.block, self.spread(cell)
+
+        def expand(row: Value, slopes: Numbers, eta: Numbers, t: Numbers, node: Value) -> Expansion:
+            for k, slope in enumerate(slopes.T):
+                eta = eta + slope * self.nodes.z[node, k]
+                t = t * self.table[k, self.nodes.places[node, k]]
+            return block.expand(row, eta, t)
+
+        for row, slopes in block.rows(span, lambda z: self._tabulate(z @ spread)):
+            yield row, partial(expand, row, slopes, *block.centre[row])
 
     def _tabulate(self, slopes: Numbers) -> Numbers:
         for k, slope in enumerate(slopes.T):
             self.table[k, 0] = 1
             for place in loop(self.nodes.sizes.extents[1]):
-                growth = np.array(
-                    [call(_growth, own * self.nodes.sizes[k, place]) for own in slope]
-                )
+                shifts = slope * self.nodes.sizes[k, place]
+                growth = np.array([call(_growth, shift) for shift in shifts])
                 self.table[k, 2 * place + 1], self.table[k, 2 * place + 2] = growth, 1 / growth
         return slopes
 
-    def _expand(
-        self, row: Value, slopes: Numbers, eta: Numbers, t: Numbers, node: Value
-    ) -> Expansion:
-        for k, slope in enumerate(slopes.T):
-            eta = eta + slope * self.nodes.z[node, k]
-            t = t * self.table[k, self.nodes.places[node, k]]
-        return self.block.expand(row, eta, t)
-
     def weigh(self, cell: Value) -> None:
-        """Find the cell's `weights`, and the log of its part at each outer node."""
+        """Find the cell's `weights`, and add its part to the logs of the outer nodes."""
         weights, logs, prior = self.weights(cell), self.logs, self.prior(cell)
         for outer in loop(self.n_outer):
             for inner, node, z in self.at(outer):
@@ -162,40 +152,35 @@ class Quadrature:
                 logs[node] = call(add_row, tuple(logs[node]), expand(node).log)
         central = logs[0][0] - call(log, logs[0][1])
         for outer in loop(self.n_outer):
-            mass = variable(1e-300)
-            for _, node, _ in self.at(outer):
-                weights[node] = call(_weight, logs[node][0] - central, logs[node][1])
-                mass[()] += weights[node]
-            self._parts[outer] = central + call(log, mass[()])
-            for _, node, _ in self.at(outer):
-                weights[node] *= 1 / mass[()]
+            own, shares = logs.after(outer * self.n_inner), weights.after(outer * self.n_inner)
+            self.outer_logs[outer] += [_share(own, shares, self.n_inner, central), 0]
 
     def integrate(self, peak: Number) -> Number:
         """The log of the rule's sum, where g is `peak` at the mode."""
-        block, shares, value = self.block, self.shares, variable(peak)
+        block, order, value = self.block, self.order, variable(peak)
         for cell in block.cells():
             effects, places = block.joins(cell)
             invert_lower(inverse := np.tril(block.root[places]), block.size)
-            frame = np.vstack(
-                [np.eye(1, self.order), np.column_stack([block.mode[effects], inverse.T])]
-            )
-            for k in range(self.order):
-                self.frames[cell, k] = frame[k]
-            self.weights(cell)[0] = shares[0] = 1
+            frame = np.eye(1, order), np.column_stack([block.mode[effects], inverse.T])
+            self.frames.of(order, order)[cell] = np.vstack(frame)
+            self.weights(cell)[0] = self.shares[0] = 1
         with when(self.count > 1):
             for outer in loop(self.n_outer):
-                shares[outer] = self.nodes.outer[outer] - peak
+                self.outer_logs[outer] = [self.nodes.outer[outer], 1]
             for cell in block.cells():
                 self.weigh(cell)
-                for outer in loop(self.n_outer):
-                    shares[outer] += self._parts[outer]
-            for outer in loop(self.n_outer):
-                shares[outer] = call(exp, shares[outer])
-            mass = summed(shares[outer] for outer in loop(self.n_outer))
-            for outer in loop(self.n_outer):
-                shares[outer] *= 1 / mass
-            value[()] += call(log, mass)
+            value[()] = _share(self.outer_logs, self.shares, self.n_outer, peak)
         return value[()]
+
+
+def _share(logs: Array, shares: Array, count: Number, central: Number) -> Number:
+    """Each node's share of a sum whose logs are near `central` at most. Returns the sum's log."""
+    for node in loop(count):
+        shares[node] = call(_weight, logs[node][0] - central, logs[node][1])
+    mass = summed(shares[node] for node in loop(count)) + 1e-300
+    for node in loop(count):
+        shares[node] *= 1 / mass
+    return central + call(log, mass)
 
 
 def triangular(matrix: Numbers) -> Numbers:

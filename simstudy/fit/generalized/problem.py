@@ -37,11 +37,8 @@ class Problem:
     def integral(self, by_rule: bool = False, by_unit: bool = False) -> Integral:
         """The quickest that can do quadrature, and give each unit's share, if need be."""
         random = self.random
-        packed = (
-            by_rule
-            or (random.levels == 1 and random.size <= MOST_PACKED)
-            or not (random.size or by_unit)
-        )
+        few = random.levels == 1 and random.size <= MOST_PACKED
+        packed = by_rule or few or not (random.size or by_unit)
         if packed not in self._integrals:
             self._integrals[packed] = Integral(self.rows, random, packed)
         return self._integrals[packed]
@@ -106,9 +103,8 @@ class Problem:
         cell_of_row, mode, covariance = self.integral().modes(sets, points[sets])
         factor = random.factor_at(points)
         factor[np.setdiff1d(np.arange(len(factor)), sets)] = np.nan
-        for term, span, back in zip(
-            random.terms, random.spans, random.effects.inverse_bases, strict=True
-        ):
+        parts = zip(random.terms, random.spans, random.effects.inverse_bases, strict=True)
+        for term, span, back in parts:
             group = random.groups[span.start]
             rows = first_rows(batch_codes(group, random.bounds), group.counts.sum())
             loading = np.repeat(back.mT @ factor[:, span], group.counts, axis=0)

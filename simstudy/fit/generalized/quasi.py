@@ -56,9 +56,8 @@ class WorkingModel:
         self.columns, self.signs = self.family.predictors(design)
         self.offset = np.zeros(len(design.outcome)) if design.offset is None else design.offset
         self.set_of_row = block_of_row(design.bounds)
-        self.random = RandomPart(
-            design, self.prefixes, self.rows(np.zeros((len(self.signs), 1)) + self.offset)
-        )
+        rows = self.rows(np.zeros((len(self.signs), 1)) + self.offset)
+        self.random = RandomPart(design, self.prefixes, rows)
 
     def fixed(self, points: Floats) -> Floats:
         """The predictors without their random parts: (predictors, rows)."""
@@ -74,26 +73,22 @@ class WorkingModel:
     def rows(self, eta: Floats) -> Rows:
         weight, residual, slopes = self.family.linearise(self.design, eta.clip(-FARTHEST, FARTHEST))
         bounds, centred, count = self.design.bounds * len(weight), eta - self.offset, weight.size
-        rest = np.zeros(count), np.zeros((1, count))
-        if slopes is None:
-            outcome, shaped = (centred + residual)[0], working_normaliser if self.shaped else None
-            return Rows(working, bounds, outcome, weight[0], self.columns[0], *rest, shaped)
 
         def combined(values: Floats) -> Floats:
             """From (predictors, k, rows) to (k, normal rows of each row in turn)."""
+            if slopes is None:
+                return values[0]
             sums: Any = sum(slopes[:, a, None] * values[a] for a in range(len(values)))
             return np.moveaxis(sums, 0, -1).reshape(-1, count)
 
-        return Rows(
-            working,
-            bounds,
-            combined(centred[:, None])[0] + residual.T.ravel(),
-            weight.T.ravel(),
-            combined(self.columns),
-            *rest,
-            source=np.arange(count) // len(weight),
-            slopes=combined(self.signs[:, :, None]),
+        outcome, zeros = combined(centred[:, None])[0] + residual.T.ravel(), np.zeros(count)
+        rows = Rows(
+            working, bounds, outcome, weight.T.ravel(), combined(self.columns), zeros, zeros[None]
         )
+        if slopes is None:
+            return replace(rows, normaliser=working_normaliser if self.shaped else None)
+        source = np.arange(count) // len(weight)
+        return replace(rows, source=source, slopes=combined(self.signs[:, :, None]))
 
     def refit(self, eta: Floats, points: Floats, sets: Ints) -> tuple[Floats, Floats, Bools]:
         """The working model's estimates for these sets, its predictors, and which converged."""

@@ -13,7 +13,7 @@ from simstudy.model.families.family import Rows
 from simstudy.model.naming import effect_names
 from simstudy.numeric.arrays import Bools, Floats, Ints
 
-# The kernel keeps a row's matrices on the stack.
+# The kernel writes out the algebra of a row's matrices.
 MOST_EFFECTS = 30
 
 

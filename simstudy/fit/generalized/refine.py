@@ -16,9 +16,8 @@ LADDER = (3, 5, 7, 11, 17, 25, 41, 65, 101, 151, 201)
 MOST_CHOSEN, MOST_ASKED = 20_000, 200_000
 # Two rules agree if their maxima are this close: in log-likelihood, and in standard errors.
 SAME_LOGLIK, SAME_POINT = 1e-3, 0.01
-# Up to so many passes under a cheap rule come first. With one effect it saves so little that one
-# step is enough, and else it goes on to this tolerance.
-FIRST_NODES, FIRST_PASSES, COARSE = 3, 10, 1e-3
+# Several effects are first climbed under a cheap rule: its nodes, tolerance and passes.
+COARSE = 3, 1e-3, 10
 # A climb under a rule starts near its maximum, so a step that gains less than this lands on it.
 # Where the likelihood is so flat that the step is longer, or withheld, the last climb goes on.
 FINE, LAST_STEP, FINEST = 1e-6, 2e-4, 1e-11
@@ -53,15 +52,15 @@ def node_counts(spec: ModelSpec, random: RandomPart) -> tuple[list[int], Bools]:
 
 
 def maximize_likelihood(
-    problem: Problem, sets: Ints, start: Floats, counts: list[int], by_quadrature: Bools
+    problem: Problem, spec: ModelSpec, sets: Ints, start: Floats
 ) -> tuple[Optimum, Ints, Bools]:
     """The optimum of every data set, its nodes, and whether more nodes might still change it."""
-    best = Optimum.blank(start)
+    best, (counts, by_quadrature) = Optimum.blank(start), node_counts(spec, problem.random)
     nodes, unsure = np.ones(len(start), np.int64), np.zeros(len(start), np.bool_)
     plain, open_ = sets[~by_quadrature[sets]], sets[by_quadrature[sets]]
     best.put(plain, problem.climb(plain, start[plain], 1))
-    coarse = min([*counts, FIRST_NODES]), COARSE if problem.random.size > 1 else 100, FIRST_PASSES
-    best.point[open_] = problem.climb(open_, start[open_], *coarse).point
+    if problem.random.size > 1 and counts and counts[0] > COARSE[0]:
+        best.point[open_] = problem.climb(open_, start[open_], *COARSE).point
     for count in counts:
         if not len(open_):
             break

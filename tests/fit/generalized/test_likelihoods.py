@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import gammaln
 
-from simstudy.fit.generalized import integral
+from simstudy.fit.generalized import integral, refine
 from simstudy.fit.generalized.nodes import nodes_for
 from simstudy.fit.generalized.problem import Problem
 from simstudy.fit.generalized.random_part import RandomPart
@@ -115,6 +115,38 @@ def test_more_nodes_would_not_change_the_default(random, variance):
     assert chosen.loglik == pytest.approx(finest.loglik, abs=1e-3)
     assert np.abs((chosen.estimate - finest.estimate) / errors(finest)).max() < 0.01
     assert errors(chosen) == pytest.approx(errors(finest), rel=0.005)
+
+
+@pytest.mark.parametrize("random", ["(1 + x | id)", "(1 | id/visit)"])
+@pytest.mark.parametrize("short", [0, 9e-5])
+def test_three_nodes_serve_an_effect_without_variance(monkeypatch, random, short):
+    problem, point = away_from_the_maximum("poisson", random)
+    point[0, -1] = short
+    found = problem.integral(by_rule=True).derivatives(ONLY, point, 11)
+    monkeypatch.setattr(integral, "IDLE", 0)
+    for part, expected in zip(
+        found, problem.integral(True).derivatives(ONLY, point, 11), strict=True
+    ):
+        assert part == pytest.approx(expected, rel=1e-8, abs=1e-7)
+
+
+def test_a_flat_likelihood_has_the_errors_of_its_very_maximum(monkeypatch):
+    model, batch = example("binary", "slope", 0, clusters=8, sets=range(300), nagq=7)
+    found = fitted(model, batch)[1]
+    monkeypatch.setattr(refine, "FINE", 1e-12)
+    expected = fitted(model, batch)[1]
+    usable = expected.ending <= Ending.BOUNDARY
+    assert errors(found)[usable, :3] == pytest.approx(errors(expected)[usable, :3], rel=0.005)
+
+
+def test_a_spread_that_runs_away_is_not_refined_but_one_that_falls_back_is():
+    model, batch = example("binary", "intercept", 60, clusters=10, sets=range(300))
+    found = fitted(model, batch)[1]
+    coarse, finest = (fitted(model | {"nagq": nodes}, batch)[1] for nodes in (11, 201))
+    stopped = (found.ending == Ending.SEPARATION) & (found.nodes == 11)
+    assert stopped.sum() > 10
+    assert (finest.ending[stopped] == Ending.SEPARATION).mean() > 0.85
+    assert ((coarse.ending == Ending.SEPARATION) & (found.ending == Ending.CONVERGED)).any()
 
 
 def test_cells_whose_weights_find_no_room_give_the_same_fit(monkeypatch):
