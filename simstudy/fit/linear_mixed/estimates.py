@@ -6,7 +6,7 @@ from simstudy.fit.linear_mixed import kenward_roger
 from simstudy.fit.linear_mixed.engine import Engine, Scoring
 from simstudy.fit.linear_mixed.location import solve_location
 from simstudy.fit.linear_mixed.problem import Problem
-from simstudy.fit.random_effects import exact_limits, nearest_edges, snap
+from simstudy.fit.random_effects import exact_limits, snap
 from simstudy.fit.result import Ending, Fits, Sensitivity
 from simstudy.model.parameters import Kind
 from simstudy.numeric.arrays import Floats, Ints
@@ -52,8 +52,8 @@ def read_estimates(problem: Problem, engine: Engine, sets: Ints, optimum: Optimu
 
 
 def _parameter_covariance(problem: Problem, sets: Ints, points: Floats, optimum: Optimum) -> Floats:
-    """What is on its edge is held there. The Hessian, from just off it, ties it to the others."""
-    held = problem.has("sa") & (points == nearest_edges(points, problem.kinds))
+    """A spread of 0 is held there. The Hessian, from just off it, would tie it to the others."""
+    held = problem.has("s") & (points == 0)
     ridge, size = RIDGE / (1 + (points * ~problem.has("a")) ** 2) ** 2, points.shape[1]
     covariance = np.zeros((len(sets), size + problem.profiled, size + problem.profiled))
     covariance[:, -1, -1] = 2 / problem.residual_df[sets]

@@ -7,7 +7,7 @@ import numpy as np
 
 from simstudy.model.parameters import Kind
 from simstudy.model.structures.spherical import SphericalForm
-from simstudy.model.structures.structure import Form, Name, Structure, after_one, lags
+from simstudy.model.structures.structure import Form, Name, Structure, after_one, lags, start_rho
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import unit_rows
 from simstudy.numeric.complex_step import slopes
@@ -126,6 +126,9 @@ class _LaggedForm(Form):
         super().__init__(structure, order, "s" * self.n_roots + "a" * n_angles)
         # A standard deviation is a square where its sign would change its correlations'.
         self.lags, self.power = lags(order), 2 if n_angles else 1
+        if isinstance(structure, Exchangeable) and n_angles:
+            # Its correlation is 0 at this angle.
+            self.usual[-1] += np.arcsin(start_rho(2 / order - 1))
 
     def matrix(self, points: Floats) -> Floats:
         if not self.size:

@@ -116,7 +116,7 @@ class Form:
         changes = (matrices - self.matrix(self.usual)).reshape(len(matrices), 1, self.order**2)
         steps = (changes * np.linalg.pinv(lines).T).sum(-1)
         spreads = np.sqrt(np.maximum(1 + 2 * steps, SMALLEST_START_VARIANCE))
-        angles = np.arcsin(start_rho(np.sin(USUAL_RHO) + np.cos(USUAL_RHO) * steps))
+        angles = np.arcsin(start_rho(np.sin(self.usual) + np.cos(self.usual) * steps))
         return np.select([of_kind(self.kinds, kind) for kind in "sa"], [spreads, angles], steps)
 
     def factor(self, points: Floats) -> Floats:
