@@ -6,10 +6,12 @@ import numpy as np
 
 from simstudy.fit.linear_mixed.choice import choose_engine
 from simstudy.fit.linear_mixed.engine import Engine
-from simstudy.fit.linear_mixed.general.layout import independent_units
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.fit.subsets import regrouped
+from simstudy.model.design import Design
+from simstudy.model.grouping import batch_codes
 from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.blocks import unit_rows
 
 
 class MixedLikelihood:
@@ -40,10 +42,20 @@ class MixedLikelihood:
     @cached_property
     def _units(self) -> tuple["MixedLikelihood", Ints]:
         """The likelihood with each independent unit as a data set, and where each set's begin."""
-        units = independent_units(self.problem)
-        order = np.argsort(units, kind="stable")
-        bounds = np.append(np.flatnonzero(np.diff(units[order], prepend=-1)), len(order))
+        order, bounds = unit_rows(_independent_units(self.problem.design))
         with np.errstate(all="ignore"):
             problem = Problem(regrouped(self.problem.design, order, bounds), self.problem.spec)
         firsts = np.searchsorted(bounds, self.problem.design.bounds)
         return MixedLikelihood(problem, choose_engine(problem)), firsts
+
+
+def _independent_units(design: Design) -> Ints:
+    """Rows that are linked get one number, which rises from one data set to the next."""
+    units, before = np.arange(len(design.outcome)), np.zeros(0, np.int64)
+    while not np.array_equal(units, before):
+        before = units
+        for codes in (batch_codes(group, design.bounds) for group in design.groupings):
+            least = np.full(len(codes), len(codes))
+            np.minimum.at(least, codes, units)
+            units = units[least[codes]]
+    return np.unique(units, return_inverse=True)[1]

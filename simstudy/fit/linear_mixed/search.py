@@ -17,7 +17,7 @@ TOLERANCE = 1e-10
 # Where the random effects dwarf the residuals, M is a small difference of large sums.
 NOISE = 1e-6
 SMALLEST_SHARE, LARGEST_SCALE_STEP, UNEQUAL_SLOPE = 0.01, 1.0, 0.3
-FIRST_PASSES, COSTLY_PASSES, MOST_PASSES, FAR_START = 12, 24, 200, 30.0
+FIRST_PASSES, COSTLY_PASSES, MOST_PASSES, FAR_START = 12, 50, 200, 30.0
 # A grouping factor has few units below this many for each parameter that rests on them.
 UNITS_EACH, SUBJECTS_AN_OCCASION, MANY_UNITS = 5, 3, 50
 SCATTERED_STARTS, FAINT_START, WIDEST_START, WIDEST_SWING = 5, 0.05, 8.0, 1.5

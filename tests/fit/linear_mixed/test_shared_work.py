@@ -85,7 +85,7 @@ def test_many_occasions_have_the_sample_covariance_or_end_within_few_passes(monk
     assert fits.ending.tolist() == [Ending.CONVERGED, *2 * [Ending.ITERATION_LIMIT]]
     expected = enough.y.to_numpy().reshape(18, 14).var(0, ddof=1)
     assert_allclose(fits.estimate[0, 14:28], expected, rtol=1e-5)
-    assert len(passes) < 60
+    assert len(passes) < 80
 
 
 def test_scouts_find_higher_maxima_among_very_few_subjects(monkeypatch):

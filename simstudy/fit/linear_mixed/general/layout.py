@@ -84,17 +84,3 @@ def _pattern(bounds: Ints, m: int, columns: Ints, subjects: Ints | None) -> Patt
             "entries: use fewer units in the smaller factors"
         ) from None
     return pattern
-
-
-def independent_units(problem: Problem) -> Ints:
-    """Rows that are linked get one number, which rises from one data set to the next."""
-    subjects = subject_codes(problem.design)
-    if not problem.levels:
-        return np.arange(len(problem.design.outcome)) if subjects is None else subjects
-    layout = lay_out(problem, problem.levels, subjects)
-    # A column's first entry below the diagonal leads to the last column that is linked to it.
-    parents = layout.pattern.rows.take(layout.pattern.starts[:-1] + 1, mode="clip")
-    last = np.where(layout.levels[parents] < len(layout.sizes), parents, np.arange(len(parents)))
-    while (last[last] != last).any():
-        last = last[last]
-    return last[layout.columns[0]]
