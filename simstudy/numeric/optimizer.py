@@ -18,6 +18,8 @@ from simstudy.numeric.linalg import dot
 from simstudy.numeric.trust_region import best_step
 
 STALLED_RADIUS, ROUNDING = 1e-9, 1e-13
+# A last step so long, for so little gain, would leave a curved ridge by its tangent.
+LONG_STEP, IDLE_GAIN = 0.02, 1e-5
 
 
 class Derivatives(NamedTuple):
@@ -60,6 +62,11 @@ class Optimum(NamedTuple):
         """Overwrite these rows with the chosen ones of another."""
         for kept, new in zip(self, found, strict=True):
             kept[rows] = new[chosen]
+
+    def is_flat(self, longest: float) -> Bools:
+        """Whether the last step is longer or withheld, so that the Hessian is not the top's."""
+        step = np.abs(self.step).max(axis=1, initial=0)
+        return self.converged & ((step == 0) | (step > longest))
 
     def stepped(self) -> "Optimum":
         """With the points and values that the last step promises, where it converged."""
@@ -127,11 +134,12 @@ def _advance(best: Optimum, search: _Search, found: Derivatives, active: Ints) -
         if math.isnan(best.value[problem]) or radius < STALLED_RADIUS or size == 0:
             continue
         gain = search.promised[problem] = best_step(gradient, hessian, radius, step, search.work)
-        reach = dot(step, step, size) / radius**2
+        length = math.sqrt(dot(step, step, size))
         # A small gain counts only if it is not small merely because the radius is.
-        ended = gain < search.tolerance and (radius >= 0.01 or reach < 0.25)
+        ended = gain < search.tolerance and (radius >= 0.01 or length < 0.5 * radius)
         best.converged[problem] = ended and accepted
-        if ended and (reach > 0.5 or not accepted):
+        idle = length > LONG_STEP and gain < IDLE_GAIN
+        if ended and (idle or length > 0.7 * radius or not accepted):
             for a in range(size):
                 step[a] = 0.0
         if not best.converged[problem]:

@@ -120,6 +120,18 @@ def test_a_flat_direction_stays_out_of_the_errors():
     np.testing.assert_allclose(*errors, rtol=0.2)
 
 
+def test_a_tiny_scale_variance_has_the_error_of_its_curvature():
+    seeds = (850, 1145, 1931, 2231, 3066, 3428)
+    fits = fit_frames([draw_frame(seed, 30, 5, 0) for seed in seeds], correlated=False)
+    assert ((fits.estimate[:, -1] > 0) & (fits.estimate[:, -1] < 0.002)).all()
+    likelihood, se = fits.likelihood(), np.sqrt(fits.covariance.diagonal(axis1=1, axis2=2))
+    # Just inside the range, so that differences have room.
+    inside = fits.estimate + 2e-3 * se * (np.arange(se.shape[1]) == se.shape[1] - 1)
+    in_errors = from_values(lambda own, by: likelihood(own, inside[own] + by * se[own]), 1e-3)
+    hessian = in_errors(np.arange(len(seeds)), 0 * se).hessian
+    np.testing.assert_allclose(np.linalg.inv(-hessian)[:, -1, -1], 1, atol=0.03)
+
+
 def test_a_wide_spread_of_variances_gets_more_nodes():
     frame = draw_frame(2, 80, 3, scale_var=4)
     fits = fit_frames(frame)

@@ -43,6 +43,24 @@ def test_leaves_a_saddle_and_reaches_a_boundary_along_a_flat_direction():
     np.testing.assert_allclose(optimum.point[:, 0] ** 2, [2, 0], atol=1e-5)
 
 
+def test_the_last_step_stays_on_a_flat_curved_ridge():
+    """As where two entries of a factor count only through the sum of their squares."""
+
+    def ring(_, points):
+        excess, slope = (points**2).sum(axis=1) - 1, 1e-7 * np.array([1.0, 0.0])
+        outer = points[:, :, None] * points[:, None]
+        hessian = -8 * outer - 4 * excess[:, None, None] * np.eye(2)
+        return Derivatives(
+            points @ slope - excess**2, slope - 4 * excess[:, None] * points, hessian
+        )
+
+    angles = np.linspace(0.1, 3, 20)
+    starts = (1 + 1e-7) * np.c_[np.cos(angles), np.sin(angles)]
+    found = maximize(ring, starts, tolerance=1e-6).stepped()
+    assert found.converged.all()
+    np.testing.assert_allclose((found.point**2).sum(axis=1), 1, atol=1e-3)
+
+
 def test_an_unbounded_or_impossible_problem_ends_unconverged():
     slope = np.array([1.0, np.nan])
     optimum = maximize(from_values(lambda sets, x: slope[sets] * x[:, 0], 1.0), np.zeros((2, 1)))

@@ -69,13 +69,12 @@ def maximize_likelihood(
         # A last step is taken untested, so it may have put two thresholds out of order.
         lost = np.flatnonzero(np.isnan(found.value))
         found.put(lost, problem.climb(open_[lost], start[open_[lost]], count))
-        move, step = found.point - before, np.abs(found.step).max(axis=1)
+        move = found.point - before
         distance = np.abs(move[:, None] @ found.hessian @ move[..., None]).ravel()
         agree = (np.abs(found.value - value) < SAME_LOGLIK) & (distance < SAME_POINT**2)
         # Finer rules would only chase a spread that is too wide, where they raise the maximum.
         away = problem.too_wide(before) & problem.too_wide(found.point) & (found.value > value)
-        last = found.converged & (agree | (count == counts[-1]))
-        flat = np.flatnonzero(last & ((step == 0) | (step > LAST_STEP)))
+        flat = np.flatnonzero(found.is_flat(LAST_STEP) & (agree | (count == counts[-1])))
         found.put(flat, problem.climb(open_[flat], found.point[flat], count, FINEST))
         best.put(open_, found)
         nodes[open_], open_ = count, open_[~agree & ~away & found.converged]

@@ -15,11 +15,13 @@ from simstudy.numeric.optimizer import Derivatives, Optimum, maximize
 
 # The last Newton step, under 0.005 standard errors, is taken without another pass.
 TOLERANCE = 1e-5
+# Where the likelihood is so flat that it is longer than this, a finer climb may follow.
+LAST_STEP, FINEST = 7e-4, 1e-9
 
 
 class Stage(NamedTuple):
     # A place in `Integrator.counts`.
-    rule: int
+    rule: int | Ints
     passes: int = 60
     tolerance: float = TOLERANCE
     largest_radius: float = 1e4
@@ -61,6 +63,9 @@ class Climb(NamedTuple):
             wins = (self._finish(sets, rival) == Ending.CONVERGED) & (rival.value > bar)
             best.put(sets[wins], rival, wins)
             ending[sets[wins]], rules[sets[~wins]] = Ending.CONVERGED, own_rules[~wins]
+        sets = np.flatnonzero(best.is_flat(LAST_STEP) & (ending == Ending.CONVERGED))
+        found = self._maximize(sets, best.point[sets], Stage(rules[sets], 20, FINEST))
+        best.put(sets[found.converged], found, found.converged)
         return best, ending
 
     def _finish(self, sets: Ints, best: Optimum) -> Ints:
