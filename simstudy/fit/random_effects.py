@@ -21,6 +21,12 @@ def spans(sizes: Sequence[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
+def free_entries(orders: Sequence[int]) -> tuple[tuple[int, int], ...]:
+    """Their rows and columns in a lower triangle where only the effects of one term covary."""
+    terms = [range(span.start, span.stop) for span in spans(orders)]
+    return tuple((row, column) for own in terms for row in own for column in own if column <= row)
+
+
 def nearest_edges(points: Floats, kinds: str) -> Floats:
     """`kinds` has a form's letter for each column. A free parameter's edge is 0."""
     if "a" not in kinds:

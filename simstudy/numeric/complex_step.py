@@ -19,9 +19,7 @@ def slopes(function: Callable[[Floats], Floats], points: Floats) -> Floats:
     return function(points + 1j * COMPLEX_STEP * moves).imag / COMPLEX_STEP
 
 
-def delta_method(
-    function: Callable[[Floats], Floats], points: Floats, covariance: Floats
-) -> tuple[Floats, Floats]:
-    """`function(points)` and its covariance, for points (sets, k) with covariance (sets, k, k)."""
-    jacobian = np.ascontiguousarray(slopes(function, points).transpose(1, 2, 0))
-    return function(points), jacobian @ covariance @ jacobian.mT
+def delta_method(derivatives: Floats, covariance: Floats) -> Floats:
+    """The covariance of values that have these derivatives (k, sets, values)."""
+    jacobian = np.ascontiguousarray(derivatives.transpose(1, 2, 0))
+    return jacobian @ covariance @ jacobian.mT

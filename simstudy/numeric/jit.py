@@ -6,14 +6,11 @@ lines, and is never passed as an argument: a factory that closes over it is cach
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar
 
 import numba
 from llvmlite import binding
-from numba.core import types
-from numba.core.datamodel import models
-from numba.extending import lower_builtin, register_jitable, register_model, typeof_impl
+from numba.extending import register_jitable
 
 from simstudy.numeric.kernel_cache import KernelCache, source_digest
 
@@ -51,37 +48,3 @@ def _compiled(function: Any, **options: Any) -> Any:
     # Hash the sources as they were imported, whatever happens to the files later.
     source_digest(function.__code__.co_filename)
     return dispatcher
-
-
-class Fixed(int):
-    """An integer that is compiled in, so that loops over it unroll: one kernel for each value.
-
-    Pass it alone or in a small named tuple of its own, as typing it takes a few microseconds.
-    """
-
-
-class FixedType(types.IntegerLiteral):
-    def __init__(self, value: int) -> None:
-        super().__init__(value)
-        self.name = f"Fixed({value})"
-
-    def __unliteral__(self) -> "FixedType":
-        return self
-
-    def unify(self, context: Any, other: Any) -> Any:
-        return context.unify_pairs(types.int64, other)
-
-    def __str__(self) -> str:
-        # numba reads an integer's numpy type from this text.
-        return "int64"
-
-
-register_model(FixedType)(models.IntegerModel)
-_fixed_type = cache(FixedType)
-typeof_impl.register(Fixed)(lambda value, _: _fixed_type(int(value)))
-
-
-@lower_builtin(bool, FixedType)
-def _is_not_zero(context: Any, _: Any, signature: Any, __: Any) -> Any:
-    """numba would test the value as the kernel runs, and so keep both branches of an `if`."""
-    return context.get_constant(types.boolean, bool(signature.args[0].literal_value))

@@ -207,7 +207,7 @@ def as_lanes(_: Any, array: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def local(_: Any, fill: Any, *extents: Any) -> Any:
-    """A small array on the stack, full of `fill`. Each extent is a literal or `Fixed`.
+    """A small array on the stack, full of `fill`. Each extent is a constant.
 
     Where its loops unroll it lives in registers. It must not outlive the calling function.
     """

@@ -8,7 +8,7 @@ import numpy as np
 
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.jit import inline, lean_kernel
-from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, load, maximum, splat, sqrt, total, where
+from simstudy.numeric.lanes import WIDTH, LaneArray, Lanes, load, splat, sqrt, total, where
 
 # A pivot below this share of its diagonal entry is rounding error.
 NEGLIGIBLE = 1e-15
@@ -30,14 +30,16 @@ def cholesky(matrix: LaneArray, size: int) -> Lanes:
 @inline
 def semidefinite_cholesky(matrix: LaneArray, size: int) -> None:
     """Replace the matrix by L, with a column of zeros for each pivot that is not positive."""
-    for row in range(size):
-        for column in range(row + 1):
-            rest, pivot = _rest(matrix, row, column), matrix[column, column]
-            if column == row:
-                matrix[row, row] = where(rest < NEGLIGIBLE * pivot, 0.0, sqrt(maximum(rest, 0.0)))
-            else:
-                matrix[row, column] = where(pivot == 0.0, 0.0, rest / pivot)
-                matrix[column, row] = 0.0 * rest
+    for column in range(size):
+        scaling = pivot_scaling(_rest(matrix, column, column), matrix[column, column])
+        for row in range(column, size):
+            entry = _rest(matrix, row, column) * scaling
+            matrix[column, row], matrix[row, column] = 0.0 * entry, entry
+
+
+@inline
+def pivot_scaling(pivot: Lanes, diagonal: Lanes) -> Lanes:
+    return where(pivot <= NEGLIGIBLE * abs(diagonal), 0.0, 1.0 / sqrt(pivot))
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Whole kernels in numpy's notation: `unrolled`, with loops over sizes that are not compiled in.
+"""Whole kernels in numpy's notation: `symbols`, with loops over sizes that are not compiled in.
 
 A traced function runs once, as its kernel compiles. The body of a `for` over `loop` or of a
 `with when` is then written once, and a number made there is of no use after it: a `variable`
@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partialmethod
+from functools import cache, partial, partialmethod
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,8 +18,9 @@ from numba.core import cgutils, types
 from numba.extending import lower_builtin, type_callable
 
 from simstudy.numeric.jit import lean_kernel
-from simstudy.numeric.lanes import LANES, WIDTH, aligned_zeros, as_lanes, widened
-from simstudy.numeric.unrolled import Number, Numbers, Symbol
+from simstudy.numeric.lanes import LANES, WIDTH, aligned_zeros, as_lanes, total, widened
+from simstudy.numeric.linalg import pivot_scaling
+from simstudy.numeric.symbols import Number, Numbers, Symbol
 
 # The kernel that is being written: numba compiles one at a time.
 _now = SimpleNamespace()
@@ -95,10 +96,8 @@ class Array:
     def __setitem__(self, index: Any, numbers: Numbers) -> None:
         if isinstance(index, np.ndarray):
             return np.frompyfunc(self.__setitem__, 2, 1)(index, numbers)
-        places, in_lanes = (
-            self._places(self._find(index)[0]),
-            self.start.type.pointee == LANES.vector,
-        )
+        places = self._places(self._find(index)[0])
+        in_lanes = self.start.type.pointee == LANES.vector
         for place, number in zip(places, np.broadcast_to(numbers, self.shape).flat, strict=True):
             value = _unwrap(number * 1.0)[1]
             _now.builder.store(widened(_now.builder, value) if in_lanes else value, place, 8)
@@ -122,6 +121,25 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     signature = context.typing_context.resolve_function_type(callee, kinds, {})
     result = context.get_function(callee, signature)(_now.builder, values)
     return _wrap(signature.return_type, result)
+
+
+def each(function: Callable[..., Any], *arrays: Any) -> Numbers:
+    """`call` for each entry, as numpy broadcasts."""
+    return np.frompyfunc(partial(call, function), len(arrays), 1)(*arrays)
+
+
+def totals(numbers: Numbers) -> Numbers:
+    """The sum of each one's lanes."""
+    return each(total, np.multiply(numbers, 1.0))
+
+
+def root_of(matrix: Numbers) -> Numbers:
+    """Cholesky's factor, with a column of zeros for each pivot that is not positive."""
+    root = np.zeros_like(matrix)
+    for a in range(len(matrix)):
+        rest = matrix[a:, a] - root[a:] @ root[a]
+        root[a:, a] = rest * call(pivot_scaling, rest[0], matrix[a, a])
+    return root
 
 
 def loop(*limits: Number) -> Iterator[Value]:

@@ -32,10 +32,8 @@ def best_step(
     squares = 0.0
     for row in range(size):
         squares += dot(hessian[row], hessian[row], size)
-    low, high = (
-        0.0,
-        1e-12 + math.sqrt(dot(gradient, gradient, size)) / radius + 2 * math.sqrt(squares),
-    )
+    low = 0.0
+    high = 1e-12 + math.sqrt(dot(gradient, gradient, size)) / radius + 2 * math.sqrt(squares)
     for _ in range(MAX_ROUNDS):
         shift = low + (high - low) * load(PLACES, WIDTH * (low > 0))
         for row in range(size):

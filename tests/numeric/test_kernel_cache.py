@@ -8,35 +8,27 @@ KERNELS = """
 import math
 import os
 import sys
-from typing import NamedTuple
 
-from simstudy.numeric.jit import Fixed, kernel, routine
-
-
-class Shape(NamedTuple):
-    size: Fixed
-    other: Fixed
+from simstudy.numeric.jit import kernel, routine
 
 
-@routine
-def too_long_to_inline(shape, x):
+def kernel_for(size):
+    @routine
+    def too_long_to_inline(x):
 {body}
-    return shape.size + (x > 2)
+        return size + (x > 2)
 
-
-@kernel
-def twice(shape, x):
-    return too_long_to_inline(shape, x) + too_long_to_inline(shape, -x)
+    return kernel(lambda x: too_long_to_inline(x) + too_long_to_inline(-x))
 
 
 for size in (1, 2):
     if sys.argv[1] == "fork" and os.fork():
         os.wait()
         continue
-    print(twice(Shape(Fixed(size), Fixed(0)), 1.0))
+    print(kernel_for(size)(1.0))
     if sys.argv[1] == "fork":
         break
-""".format(body="    x = math.sin(x)\n" * 100)
+""".format(body="        x = math.sin(x)\n" * 100)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")

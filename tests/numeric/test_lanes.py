@@ -1,10 +1,8 @@
-from typing import NamedTuple
-
 import numpy as np
 import pytest
 
 from simstudy.numeric.elementary import exp, log
-from simstudy.numeric.jit import Fixed, kernel, lean_kernel
+from simstudy.numeric.jit import kernel, lean_kernel
 from simstudy.numeric.lanes import (
     aligned_zeros,
     any_lane,
@@ -45,19 +43,18 @@ def test_exp_and_log_match_numpy(values):
     np.testing.assert_allclose(exp_and_log(values), expected, rtol=1e-15)
 
 
-class Shape(NamedTuple):
-    size: Fixed
+def solver(size):
+    @lean_kernel
+    def solve_eight(matrices, vectors):
+        factor, solution = local(splat(0.0), size, size), as_lanes(vectors)
+        for row in range(size):
+            for column in range(size):
+                factor[row, column] = as_lanes(matrices)[row, column]
+        pivot = cholesky(factor, size)
+        solve(factor, solution, size)
+        return any_lane(pivot <= 0), total(where(solution[0] > 0, 1, -abs(solution[0])))
 
-
-@lean_kernel
-def solve_eight(shape, matrices, vectors):
-    factor, solution = local(splat(0.0), shape.size, shape.size), as_lanes(vectors)
-    for row in range(shape.size):
-        for column in range(shape.size):
-            factor[row, column] = as_lanes(matrices)[row, column]
-    pivot = cholesky(factor, shape.size)
-    solve(factor, solution, shape.size)
-    return any_lane(pivot <= 0), total(where(solution[0] > 0, 1, -abs(solution[0])))
+    return solve_eight
 
 
 @pytest.mark.parametrize("size", [1, 3])
@@ -68,7 +65,7 @@ def test_each_lane_solves_its_own_system(size):
     expected = np.linalg.solve(matrices, vectors[..., None])[..., 0]
     found = aligned_zeros(size, 8)
     found[:] = vectors.T
-    singular, summed = solve_eight(Shape(Fixed(size)), matrices.T.copy(), found)
+    singular, summed = solver(size)(matrices.T.copy(), found)
     np.testing.assert_allclose(found.T, expected)
     assert not singular
     assert summed == pytest.approx(np.where(expected[:, 0] > 0, 1, expected[:, 0]).sum())

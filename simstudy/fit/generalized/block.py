@@ -15,8 +15,8 @@ from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import any_lane, splat
-from simstudy.numeric.traced import Array, Value, call, lanes, loop, scratch, summed, variable
-from simstudy.numeric.unrolled import Number, Numbers
+from simstudy.numeric.symbols import Number, Numbers
+from simstudy.numeric.traced import Array, Value, call, each, lanes, loop, scratch, summed, variable
 
 
 class Form(NamedTuple):
@@ -120,7 +120,7 @@ class Block:
 
 
 def exps(numbers: Numbers) -> Numbers:
-    return np.array([call(exp, number * 1.0) for number in numbers])
+    return each(exp, numbers * 1.0)
 
 
 @inline

@@ -22,7 +22,7 @@ from simstudy.model.spec import ModelSpec
 from simstudy.model.structures.structure import of_kind
 from simstudy.numeric.arrays import Bools, Floats, Ints
 from simstudy.numeric.blocks import block_sums
-from simstudy.numeric.complex_step import delta_method
+from simstudy.numeric.complex_step import delta_method, slopes
 from simstudy.numeric.linalg import inverses
 from simstudy.numeric.optimizer import Optimum
 
@@ -129,7 +129,8 @@ def _fits(
     nodes: Ints,
 ) -> Fits:
     usable = ending <= Ending.BOUNDARY
-    estimate, covariance = delta_method(problem.natural, point, covariance)
+    estimate = problem.natural(point)
+    covariance = delta_method(slopes(problem.natural, point), covariance)
     correlations = [parameter.kind == Kind.CORRELATION for parameter in design.parameters]
     boundary = (ending == Ending.BOUNDARY)[:, None]
     estimate[:, correlations] = exact_limits(estimate[:, correlations], boundary)

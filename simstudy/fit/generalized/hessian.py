@@ -11,8 +11,8 @@ import numpy as np
 
 from simstudy.fit.generalized.nodes import Quadrature, triangular
 from simstudy.model.families.family import Expansion, Pair, same
+from simstudy.numeric.symbols import Number, Numbers, mirrored
 from simstudy.numeric.traced import Array, Value, call, loop, scratch, summed, variable, when
-from simstudy.numeric.unrolled import Number, Numbers, mirrored
 
 # So many rows are multiplied by their columns at once.
 CHUNK = 16
@@ -89,9 +89,8 @@ class Hessian:
     def _direct(self, cell: Value, index: Value) -> Pair:
         """A parameter's sums at the mode, and its change in Y for a column of 1."""
         column, a, j = self.entries[index]
-        return mirrored(self.at_mode[cell, column, a]), self.rule.frames.of(self.rule.order)[
-            cell, j
-        ]
+        frames = self.rule.frames.of(self.rule.order)
+        return mirrored(self.at_mode[cell, column, a]), frames[cell, j]
 
     def _skews(self, cell: Value) -> Numbers:
         """The slopes of t' W t by the effects F u."""
@@ -189,12 +188,10 @@ class Hessian:
                 self._add_columns(row, block.size, half[::order], self.crossed)
                 for (a, b), weight in np.ndenumerate(bend[::order, ::order]):
                     self.weights[a, b, row - first] = weight
+            x = block.data.after(block.size, first).T
             for a in loop(block.width):
                 for b in loop(a + 1):
-                    x, out = (
-                        block.data.after(block.size, first).T,
-                        self.found.after(a * size, b * size),
-                    )
+                    out = self.found.after(a * size, b * size)
                     sizes = end - first, size, size, (a - b) * size
                     _add_products(out, x, x, sizes, self.weights[a, b].__getitem__)
         return mirrored(total[()])
@@ -219,9 +216,8 @@ class Hessian:
             self.terms.of(depth)[index] = np.concatenate([loaded, move, *partners], None)
             self.partners.of(depth)[index] = np.concatenate([*partners, loaded, move], None)
             block.gradient[index] += stretch.sum()
-        _add_products(
-            self.found, self.terms.T, self.partners.T, (depth, block.count, block.count, 0)
-        )
+        sizes = depth, block.count, block.count, 0
+        _add_products(self.found, self.terms.T, self.partners.T, sizes)
 
 
 def _constraints(here: Expansion, t: Numbers, multipliers: Numbers) -> Numbers:

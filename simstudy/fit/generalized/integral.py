@@ -116,9 +116,8 @@ class Integral:
         random = self.random
         outer = THIN_OUTER.get(nodes, nodes) if random.default_rule else nodes
         counts = [nodes] * random.inner + [outer] * (random.size - random.inner)
-        lengths = (
-            np.abs(points[:, random.span.start : -1]) @ np.eye(random.size)[random.free_columns]
-        )
+        entries = np.abs(points[:, random.span.start : -1])
+        lengths = entries @ np.eye(random.size)[random.free_columns]
         kinds = (lengths < IDLE) @ 2 ** np.arange(random.size) * (nodes > IDLE_NODES)
         for kind in set(kinds.tolist()):
             own = tuple(IDLE_NODES if kind >> k & 1 else count for k, count in enumerate(counts))
@@ -143,9 +142,6 @@ class Integral:
         laid[own, :, lane] = points
         values = np.zeros((len(laid), units, WIDTH))
         found = np.zeros((len(laid) * pull, 1, size, WIDTH))
-        self.kernel(
-            self.model,
-            nodes_for((), 0),
-            Query(np.arange(len(laid)), sets[lane == 0], laid, values, found),
-        )
+        query = Query(np.arange(len(laid)), sets[lane == 0], laid, values, found)
+        self.kernel(self.model, nodes_for((), 0), query)
         return values[own, :, lane], found[own, ..., lane] if pull else found

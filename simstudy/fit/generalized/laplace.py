@@ -15,8 +15,8 @@ from simstudy.numeric.elementary import log
 from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import Lanes, any_lane, where
 from simstudy.numeric.sparse_cholesky import factorize, reverse, solve
+from simstudy.numeric.symbols import Number, Numbers
 from simstudy.numeric.traced import Array, attempts, call, loop, summed, variable, when
-from simstudy.numeric.unrolled import Number, Numbers
 
 MOST_STEPS = 200
 # The mode is found when Newton's step would gain less than this share of g.
@@ -121,9 +121,8 @@ def add_gradient(block: Block) -> None:
     for cell in block.cells():
         effects, places = block.joins(cell)
         for row, v in block.rows(block.span(cell), lambda z: z @ block.factor):
-            block.mode_bar[effects] += (
-                _through_curvature(block, places, block.at_mode(row), v)[0] @ v
-            )
+            eta_bar, _ = _through_curvature(block, places, block.at_mode(row), v)
+            block.mode_bar[effects] += eta_bar @ v
     call(solve, block.model.joins.pattern, block.root, block.mode_bar, *block.effects)
     for cell in block.cells():
         effects, places = block.joins(cell)
@@ -132,10 +131,9 @@ def add_gradient(block: Block) -> None:
             eta_bar, v_bar = _through_curvature(block, places, here, v)
             eta_bar = eta_bar + here.score - here.weight @ (v @ slope_bar)
             v_bar = v_bar + np.outer(here.score, slope_bar) + np.outer(eta_bar, block.mode[effects])
+            x = block.data.after(block.size).T[row]
             for a, bar in enumerate(eta_bar):
                 for column in loop(columns):
-                    block.gradient[columns * a + column] += (
-                        block.data[column + block.size, row] * bar
-                    )
+                    block.gradient[columns * a + column] += x[column] * bar
             for place, (k, j) in enumerate(block.form.free):
                 block.gradient[columns * block.width + place] += z[:, k] @ v_bar[:, j]

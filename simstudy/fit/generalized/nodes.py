@@ -23,8 +23,8 @@ from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import Lanes, maximum, minimum, where
 from simstudy.numeric.linalg import invert_lower
 from simstudy.numeric.quadrature import gauss_hermite
-from simstudy.numeric.traced import Array, Value, call, loop, scratch, summed, variable, when
-from simstudy.numeric.unrolled import Number, Numbers
+from simstudy.numeric.symbols import Number, Numbers
+from simstudy.numeric.traced import Array, Value, call, each, loop, scratch, summed, variable, when
 
 # The limit on the log of a factor in the table.
 FARTHEST = 200.0
@@ -57,10 +57,8 @@ def nodes_for(counts: tuple[int, ...], inner: int) -> Nodes:
     for k, count in enumerate(counts):
         # From the middle outwards, with the positive node first.
         rule, order = gauss_hermite(count), np.argsort(np.abs(np.arange(count) - count / 2 + 0.25))
-        z[:, k], logs[:, k] = (
-            rule.nodes[order[places[:, k]], 0],
-            rule.log_adaptive[order[places[:, k]]],
-        )
+        chosen = order[places[:, k]]
+        z[:, k], logs[:, k] = rule.nodes[chosen, 0], rule.log_adaptive[chosen]
         sizes[k, : count // 2] = rule.nodes[count - count // 2 :, 0]
         places[:, k] += 1 - count % 2
     inside, outside = logs[:step, :inner].sum(1), logs[::step, inner:].sum(1)
@@ -136,8 +134,7 @@ class Quadrature:
         for k, slope in enumerate(slopes.T):
             self.table[k, 0] = 1
             for place in loop(self.nodes.sizes.extents[1]):
-                shifts = slope * self.nodes.sizes[k, place]
-                growth = np.array([call(_growth, shift) for shift in shifts])
+                growth = each(_growth, slope * self.nodes.sizes[k, place])
                 self.table[k, 2 * place + 1], self.table[k, 2 * place + 2] = growth, 1 / growth
         return slopes
 

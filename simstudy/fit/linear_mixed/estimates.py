@@ -10,7 +10,7 @@ from simstudy.fit.random_effects import exact_limits, snap
 from simstudy.fit.result import Ending, Fits, Sensitivity
 from simstudy.model.parameters import Kind
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.complex_step import COMPLEX_STEP
+from simstudy.numeric.complex_step import COMPLEX_STEP, delta_method
 from simstudy.numeric.linalg import inverses
 from simstudy.numeric.optimizer import Optimum
 
@@ -31,7 +31,7 @@ def read_estimates(problem: Problem, engine: Engine, sets: Ints, optimum: Optimu
     shifts = (dispersions[:, :-1] * moves[..., :-1]).sum(-1) + moves[..., -1]
     entries = problem.entries(sets, points + moves[..., :-1])
     moved = problem.values(sets, entries, log_dispersion + shifts)
-    values, spread = moved[-1].real, _delta(moved[:count], own)
+    values, spread = moved[-1].real, delta_method(moved[:count].imag / COMPLEX_STEP, own)
     if len(at := np.flatnonzero(boundary)):
         scoring = engine.scoring(sets[at], optimum.point[at])
         free = _free_variances(problem, sets[at], scoring, entries[-1, at], log_dispersion[at])
@@ -63,12 +63,6 @@ def _parameter_covariance(problem: Problem, sets: Ints, points: Floats, optimum:
     return covariance
 
 
-def _delta(moved: Floats, covariance: Floats) -> Floats:
-    """The delta method, from values (moves, sets, parameters) after a complex step."""
-    jacobian = np.ascontiguousarray(moved.imag.transpose(1, 2, 0)) / COMPLEX_STEP
-    return jacobian @ covariance @ jacobian.mT
-
-
 def _free_variances(
     problem: Problem, sets: Ints, scoring: Scoring, entries: Floats, log_dispersion: Floats
 ) -> Floats:
@@ -78,7 +72,7 @@ def _free_variances(
     moved.imag[:size] = COMPLEX_STEP * scoring.directions
     shifts = 1j * COMPLEX_STEP * (np.arange(len(moved)) == size)[:, None]
     values = problem.values(sets, moved, log_dispersion + shifts)
-    return _delta(values, inverses(scoring.information)).diagonal(0, 1, 2)
+    return delta_method(values.imag / COMPLEX_STEP, inverses(scoring.information)).diagonal(0, 1, 2)
 
 
 def _on_boundary(

@@ -10,8 +10,8 @@ import numpy as np
 
 from simstudy.fit.location_scale.arrays import Shape
 from simstudy.numeric.elementary import exp
+from simstudy.numeric.symbols import Number, Numbers, mirrored
 from simstudy.numeric.traced import Array, Value, call, lanes, loop, scratch, summed, variable
-from simstudy.numeric.unrolled import Number, Numbers, mirrored
 
 
 class Block:

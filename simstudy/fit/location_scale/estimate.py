@@ -8,8 +8,8 @@ from simstudy.fit.location_scale.likelihood import Integrator, NaturalLikelihood
 from simstudy.fit.location_scale.natural import Natural
 from simstudy.fit.location_scale.standardise import Problem
 from simstudy.fit.location_scale.start import first_guess
-from simstudy.fit.location_scale.working import Working, pattern_of
-from simstudy.fit.random_effects import EDGE_DISTANCE, nearest_edges, snap
+from simstudy.fit.location_scale.working import Pattern, Working
+from simstudy.fit.random_effects import EDGE_DISTANCE, free_entries, nearest_edges, snap
 from simstudy.fit.result import Ending, Fits
 from simstudy.model.design import Design
 from simstudy.model.spec import ModelSpec
@@ -28,7 +28,9 @@ NO_SPREAD = 1e-10
 def prepare(design: Design, spec: ModelSpec) -> Climb:
     """All that comes before the first pass."""
     problem = Problem(design)
-    pattern = pattern_of(problem.orders, problem.shape.scale, spec.correlated)
+    shape, entries = problem.shape, free_entries(problem.orders)
+    ties = spec.correlated * shape.scale * shape.location
+    pattern = Pattern(shape.scale, shape.latent, entries, ties)
     guess = first_guess(problem)
     ending = problem.ending
     ending[(ending == Ending.CONVERGED) & (guess.residual_sd < NO_SPREAD)] = Ending.PERFECT_FIT

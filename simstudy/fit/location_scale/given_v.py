@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.fit.location_scale.arrays import Shape
-from simstudy.numeric.unrolled import Number, Numbers, mirrored
+from simstudy.numeric.symbols import Number, Numbers, mirrored
 
 
 class Given(NamedTuple):

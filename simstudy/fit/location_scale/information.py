@@ -12,8 +12,8 @@ import numpy as np
 from simstudy.fit.location_scale.block import Block
 from simstudy.fit.location_scale.given_v import information, moments
 from simstudy.fit.location_scale.posterior import Posterior
+from simstudy.numeric.symbols import Number, Numbers, mirrored, slopes
 from simstudy.numeric.traced import Array, Value, loop, scratch, summed, variable
-from simstudy.numeric.unrolled import Number, Numbers, mirrored, slopes
 
 # A coefficient moves one of three predictors of a row.
 MEAN, LOG_VARIANCE, LOG_BETWEEN = 0, 1, 2

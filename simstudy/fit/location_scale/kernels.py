@@ -8,13 +8,13 @@ from simstudy.fit.location_scale.arrays import Shape, Subjects
 from simstudy.fit.location_scale.block import Block
 from simstudy.fit.location_scale.given_v import effects
 from simstudy.fit.location_scale.information import Information
-from simstudy.fit.location_scale.posterior import Posterior, either
+from simstudy.fit.location_scale.posterior import Posterior
 from simstudy.fit.location_scale.working import Pattern, chain, kernel_factor
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import Lanes, minimum, total, where
-from simstudy.numeric.traced import Value, call, lanes, loop, variable, when
-from simstudy.numeric.unrolled import Number, Numbers
+from simstudy.numeric.symbols import Number, Numbers
+from simstudy.numeric.traced import Value, call, each, lanes, loop, variable, when
 
 # A log variance this far below the usual one may be on its way to minus infinity.
 COLLAPSED = -4.0
@@ -59,7 +59,7 @@ class _Pass:
             with when(move):
                 # After an impossible trial, the old places are the better start.
                 possible = call(operator.lt, call(abs, found), 1e100)
-                self.frames[number] = either(possible, better, self.frames[number])
+                self.frames[number] = each(where, possible, better, self.frames[number])
             seated = call(operator.gt, lanes(subjects.sizes)[number], 0.0)
             yield number, call(where, seated, found, 0.0)
 

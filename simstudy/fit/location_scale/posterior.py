@@ -12,21 +12,22 @@ import numpy as np
 
 from simstudy.fit.location_scale.block import Block
 from simstudy.fit.location_scale.given_v import Given, condition
-from simstudy.fit.location_scale.roots import root_of
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.lanes import any_lane, maximum, minimum, where
+from simstudy.numeric.symbols import Number, Numbers
 from simstudy.numeric.traced import (
     Array,
     Value,
     attempts,
     call,
+    each,
     loop,
+    root_of,
     scratch,
     summed,
     variable,
     when,
 )
-from simstudy.numeric.unrolled import Number, Numbers
 
 MAX_SWEEPS = 40
 
@@ -56,7 +57,7 @@ class Posterior:
             with when(call(operator.not_, call(any_lane, unsettled))):
                 stop()
             # A subject that has settled stays put, so that its neighbours cannot alter its result.
-            frame[()] = either(unsettled, better[()], frame[()])
+            frame[()] = each(where, unsettled, better[()], frame[()])
         return value[()], better[()]
 
     def nodes(self) -> Iterator[tuple[Given, Number]]:
@@ -104,7 +105,3 @@ class Posterior:
             spread[a, a] += 0.1 * narrow * narrow * narrow + call(minimum, 0.015 * far * far, 2.0)
         better = np.vstack([root_of(spread).T @ frame[:-1], mean @ frame[:-1] + frame[-1]])
         return reduce(partial(call, maximum), errors, 0.0), better
-
-
-def either(chosen: Value, first: Numbers, second: Numbers) -> Numbers:
-    return np.frompyfunc(partial(call, where, chosen), 2, 1)(first, second)

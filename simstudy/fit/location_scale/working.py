@@ -10,18 +10,14 @@ two change roles. With two scale effects, the ties are angles that turn each z t
 """
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.fit.free_entries import free_entries, terms_code
-from simstudy.fit.location_scale.roots import root_of
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.lanes import total
-from simstudy.numeric.traced import Array, call, loop, traced
-from simstudy.numeric.unrolled import Number, Numbers, mirrored, slopes
+from simstudy.numeric.symbols import Number, Numbers, mirrored, slopes
+from simstudy.numeric.traced import Array, loop, root_of, totals, traced
 
 # Keeps K from 0, where the direction of what the scale effect shares has no meaning.
 SMALLEST_SCALE_SD = 1e-8
@@ -39,12 +35,6 @@ class Pattern(NamedTuple):
     @property
     def free(self) -> int:
         return len(self.entries) + self.ties
-
-
-def pattern_of(orders: tuple[int, ...], scale: int, correlated: bool) -> Pattern:
-    """`orders` has each term's number of effects."""
-    latent, entries = sum(orders), tuple(free_entries(terms_code(orders)))
-    return Pattern(scale, latent, entries, correlated * scale * (latent - scale))
 
 
 class Working(NamedTuple):
@@ -121,20 +111,19 @@ def _expand_each(pattern: Pattern, swapped: Array, points: Array, out: Array) ->
 
 
 def chain(
-    pattern: Pattern, point: Array, swapped: Number, totals: Array, gradient: Array, hessian: Array
+    pattern: Pattern, point: Array, swapped: Number, sums: Array, gradient: Array, hessian: Array
 ) -> None:
     """From `Information.totals`, fill the gradient and the Hessian's lower triangle."""
-    leading, last = point.extents[0] - pattern.free, totals.extents[1]
+    leading, last = point.extents[0] - pattern.free, sums.extents[1]
     free, lower = _free(pattern, point), np.tril_indices(pattern.latent)
     own, cells = np.arange(pattern.free) + leading, np.arange(len(lower[0])) + leading
     jacobian = slopes(_cells(pattern, free, swapped)[lower], free).T
-    summed = np.frompyfunc(partial(call, total), 1, 1)
-    slope = gradient[own] = jacobian @ summed(totals[last][cells])
-    corner = jacobian @ mirrored(summed([totals[a][cells] for a in cells])) @ jacobian.T
+    slope = gradient[own] = jacobian @ totals(sums[last][cells])
+    corner = jacobian @ mirrored(totals([sums[a][cells] for a in cells])) @ jacobian.T
     for a, row in zip(own, corner + slopes(slope, free), strict=True):
         hessian[a][own] = row
     for a in loop(leading):
-        gradient[a] = summed(totals[last, a])
-        hessian.T[a][own] = jacobian @ summed(totals.T[a][cells])
+        gradient[a] = totals(sums[last, a])
+        hessian.T[a][own] = jacobian @ totals(sums.T[a][cells])
         for b in loop(a + 1):
-            hessian[a, b] = summed(totals[a, b])
+            hessian[a, b] = totals(sums[a, b])

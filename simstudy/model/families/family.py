@@ -12,8 +12,8 @@ from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_sums
 from simstudy.numeric.jit import inline
 from simstudy.numeric.lanes import Lanes, where
+from simstudy.numeric.symbols import Numbers
 from simstudy.numeric.traced import call
-from simstudy.numeric.unrolled import Numbers
 
 Pair = tuple[Lanes, Lanes]
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(2000)])

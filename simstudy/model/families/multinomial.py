@@ -18,8 +18,8 @@ from simstudy.model.families.family import (
     same,
 )
 from simstudy.numeric.arrays import Floats
+from simstudy.numeric.symbols import Number, Numbers
 from simstudy.numeric.traced import call
-from simstudy.numeric.unrolled import Number, Numbers
 
 
 def multinomial(y: Number, n: Number, eta: Numbers, t: Numbers, shape: Number) -> Expansion:

@@ -128,7 +128,7 @@ class _LaggedForm(Form):
         self.lags, self.power = lags(order), 2 if n_angles else 1
         if isinstance(structure, Exchangeable) and n_angles:
             # Its correlation is 0 at this angle.
-            self.usual[-1] += np.arcsin(start_rho(2 / order - 1))
+            self.usual[-1] += np.arcsin(start_rho(np.array(2 / order - 1)))
 
     def matrix(self, points: Floats) -> Floats:
         if not self.size:

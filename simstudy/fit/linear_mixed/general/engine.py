@@ -68,10 +68,8 @@ class General:
         problem, resolution, (count, size) = self.problem, self.resolution[sets], points.shape
         sizes = np.hypot(points, resolution)
         # Rounding grows as the random effects dwarf the residuals, and the step must outgrow it.
-        steps = (
-            sizes
-            * (FORWARD_STEP * np.clip(problem.ratios(sizes / resolution) / 10, 1, 1e4))[:, None]
-        )
+        growth = np.clip(problem.ratios(sizes / resolution) / 10, 1, 1e4)
+        steps = sizes * (FORWARD_STEP * growth)[:, None]
         moved = points[:, None] + np.eye(size + 1, size, -1) * steps[:, None]
         repeated, moved = np.repeat(sets, size + 1), moved.reshape(count * (size + 1), size)
         found = self.passes.run(GRADIENT, repeated, problem.entries(repeated, moved))

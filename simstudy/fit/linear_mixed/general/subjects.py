@@ -69,15 +69,8 @@ def arrange(problem: Problem, codes: Ints | None, own: slice, pool: bool) -> Sub
     worthwhile = pool & ((sizes + 1) * (m + 1) <= 4 * POOLED_GROWTH * counts)
     places = bounds_of(worthwhile * sizes * (sizes + 1) // 2)
     pooled, width = np.empty((places[-1], m * (m + 1) // 2)), m * sizes[worthwhile].max(initial=0)
-    nesting = (
-        np.searchsorted(groups[families], sets),
-        families,
-        counts,
-        sizes,
-        groups,
-        starts[order],
-        rows,
-    )
+    sets = np.searchsorted(groups[families], sets)
+    nesting = sets, families, counts, sizes, groups, starts[order], rows
     subjects = Subjects(*nesting, problem.data, times, scale, effects, own.start, places, pooled)
     if width:
         _pool(subjects, m, np.empty((width, STRIP)), np.empty((width, width)))

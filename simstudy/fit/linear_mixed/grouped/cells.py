@@ -4,17 +4,27 @@ A cell is a run of a unit's rows with equal scale predictors, so a unit is most 
 A block is eight units of a data set, and a layer is one cell of each unit of a block.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.fit.cross_products import Table
 from simstudy.fit.linear_mixed.problem import Problem
-from simstudy.numeric import lanes
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_of_row, bounds_of
-from simstudy.numeric.jit import Fixed, inline, lean_kernel
-from simstudy.numeric.lanes import WIDTH, Lanes, as_lanes, local, splat
+from simstudy.numeric.jit import inline, lean_kernel
+from simstudy.numeric.lanes import (
+    WIDTH,
+    Lanes,
+    aligned_zeros,
+    any_lane,
+    as_lanes,
+    load,
+    local,
+    splat,
+)
 from simstudy.numeric.linalg import dot
 from simstudy.numeric.transposed import DEPTH, load_across
 
@@ -41,17 +51,17 @@ def gather(problem: Problem) -> Cells:
     layers, starts, stops = np.arange(blocks[-1] + 1), edges[:-1], edges[1:]
     if s:
         layers, starts, stops = _cut(edges, scale)
-        # `_fill` carries only A' Z over to the orthonormal columns.
+        # The filler carries only A' Z over to the orthonormal columns.
         table, transform = (problem.data[: m - 1], problem.data[m - 1]), 0 * transform + np.eye(m)
     later, earlier = np.sort(np.indices((m, m)), 0)[::-1]
     shapes = (q, q), (m, q), (s,), (m * (m + 1) // 2 if s else 0,)
-    values = [lanes.aligned_zeros(layers[-1], *shape, WIDTH) for shape in shapes]
+    values = [aligned_zeros(layers[-1], *shape, WIDTH) for shape in shapes]
     cells = Cells(blocks, layers, 1.0 * problem.n_rows, later * (later + 1) // 2 + earlier, *values)
     if s and len(starts):
         own = np.where(stops > starts, scale.take(starts, 1, mode="clip"), 0.0)
         cells.predictors[:] = own.reshape(s, -1, WIDTH).swapaxes(0, 1)
     spans = np.array([starts, stops], float)
-    _fill(table, np.ascontiguousarray(transform), problem.effect_columns, spans, cells, Fixed(q))
+    _filler(q)(table, np.ascontiguousarray(transform), problem.effect_columns, spans, cells)
     return cells
 
 
@@ -97,41 +107,39 @@ def _find_ends(codes: Ints, bounds: Ints, blocks: Ints, ends: Ints) -> None:
                 own[np.uint64(codes[np.uint64(row)])] = row + 1
 
 
-@lean_kernel
-def _fill(table: Table, transform: Floats, z: Floats, spans: Floats, cells: Cells, q: int) -> None:
-    """Each lane walks down the rows of its own cell, whose start and stop are in `spans`."""
-    for index in range(len(cells.n_rows)):
-        first, last = cells.layers[cells.blocks[index]], cells.layers[cells.blocks[index + 1]]
-        for layer in range(first, last):
-            rows, stop = lanes.load(spans[0], layer * WIDTH), lanes.load(spans[1], layer * WIDTH)
-            while lanes.any_lane(rows < stop):
-                _add_rows(table, z, rows, stop, cells, layer, q)
-                rows += DEPTH
-            products = as_lanes(cells.products)[layer]
-            for a in range(len(products) - 1, -1, -1):
-                combined = local(splat(0.0), q)
-                for b in range(a + 1):
-                    for i in range(q):
-                        combined[i] += transform[index, a, b] * products[b, i]
-                for i in range(q):
-                    products[a, i] = combined[i]
+@cache
+def _filler(q: int) -> Callable[..., None]:
+    """The kernel for q effects. Each lane walks down its own cell, whose ends are in `spans`."""
 
-
-@inline
-def _add_rows(
-    table: Table, z: Floats, rows: Lanes, stop: Lanes, cells: Cells, layer: int, q: int
-) -> None:
-    (x, y), m, zero = table, len(table[0]) + 1, splat(0.0)
-    effects, own, other = local(zero, q, DEPTH), local(zero, DEPTH), local(zero, DEPTH)
-    products, squares = as_lanes(cells.products)[layer], as_lanes(cells.squares)[layer]
-    for i in range(q):
-        load_across(z[i], rows, stop, effects[i])
-        for j in range(i + 1):
-            as_lanes(cells.effects)[layer, i, j] += dot(effects[i], effects[j], DEPTH)
-    for a in range(m):
-        load_across(x[a] if a < len(x) else y, rows, stop, own)
+    @inline
+    def add(table: Table, z: Floats, rows: Lanes, stop: Lanes, cells: Cells, layer: int) -> None:
+        (x, y), m, zero = table, len(table[0]) + 1, splat(0.0)
+        effects, own, other = local(zero, q, DEPTH), local(zero, DEPTH), local(zero, DEPTH)
+        products, squares = as_lanes(cells.products)[layer], as_lanes(cells.squares)[layer]
         for i in range(q):
-            products[a, i] += dot(own, effects[i], DEPTH)
-        for b in range(a + 1 if len(squares) else 0):
-            load_across(x[b] if b < len(x) else y, rows, stop, other)
-            squares[cells.pairs[a, b]] += dot(own, other, DEPTH)
+            load_across(z[i], rows, stop, effects[i])
+            for j in range(i + 1):
+                as_lanes(cells.effects)[layer, i, j] += dot(effects[i], effects[j], DEPTH)
+        for a in range(m):
+            load_across(x[a] if a < len(x) else y, rows, stop, own)
+            for i in range(q):
+                products[a, i] += dot(own, effects[i], DEPTH)
+            for b in range(a + 1 if len(squares) else 0):
+                load_across(x[b] if b < len(x) else y, rows, stop, other)
+                squares[cells.pairs[a, b]] += dot(own, other, DEPTH)
+
+    @lean_kernel
+    def fill(table: Table, transform: Floats, z: Floats, spans: Floats, cells: Cells) -> None:
+        for index in range(len(cells.n_rows)):
+            first, last = cells.layers[cells.blocks[index]], cells.layers[cells.blocks[index + 1]]
+            for layer in range(first, last):
+                rows, stop = load(spans[0], layer * WIDTH), load(spans[1], layer * WIDTH)
+                while any_lane(rows < stop):
+                    add(table, z, rows, stop, cells, layer)
+                    rows += DEPTH
+                products = as_lanes(cells.products)[layer]
+                for a in range(len(products) - 1, -1, -1):
+                    for i in range(q):
+                        products[a, i] = dot(products[:, i], transform[index, a], a + 1)
+
+    return fill

@@ -7,12 +7,12 @@ from functools import cache
 
 import numpy as np
 
-from simstudy.fit.free_entries import free_entries, terms_code
 from simstudy.fit.linear_mixed.engine import Scoring
 from simstudy.fit.linear_mixed.grouped.cells import gather
 from simstudy.fit.linear_mixed.grouped.moments import Lines
 from simstudy.fit.linear_mixed.grouped.profile import Record, fill_profile, fill_values
 from simstudy.fit.linear_mixed.problem import Problem
+from simstudy.fit.random_effects import free_entries
 from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.linalg import semidefinite_factors
 from simstudy.numeric.optimizer import Derivatives
@@ -24,8 +24,8 @@ class Grouped:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, sets, m = problem, len(problem.design), problem.n_fixed + 1
-        free = free_entries(terms_code(form.order for form in problem.effects.forms))
-        self.lines = lines = Lines(problem.n_effects, tuple(free), len(problem.scale))
+        free = free_entries([form.order for form in problem.effects.forms])
+        self.lines = lines = Lines(problem.n_effects, free, len(problem.scale))
         self.cells, v = gather(problem), lines.size
         shapes = (sets, v), (sets, v + 1, v + 1), (sets, v + 1, m, m), (m, m), (3, lines.moments)
         self.record, self.latest = Record(*map(np.empty, shapes)), np.full((sets, v), np.nan)

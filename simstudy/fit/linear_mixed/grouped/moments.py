@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.numeric.unrolled import Numbers, mirrored, slopes
+from simstudy.numeric.symbols import Numbers, mirrored, slopes
 
 
 class Lines(NamedTuple):
@@ -74,12 +74,8 @@ class Units:
 
     def __init__(self, lines: Lines, point: Numbers, sums: Numbers) -> None:
         """Taking one column of G's factor at a time needs no inverse of G or of N."""
-        self.lines, self.f, self.n_w, self.determinant = (
-            lines,
-            lines.changes(),
-            [*map(mirrored, sums[1:])],
-            1,
-        )
+        self.lines, self.f, self.determinant = lines, lines.changes(), 1
+        self.n_w = [mirrored(own) for own in sums[1:]]
         self.e = np.eye(lines.effects, dtype=object)
         self.t, self.h = 0 * self.e, mirrored(sums[0])
         for column in lines.factor(point).T:

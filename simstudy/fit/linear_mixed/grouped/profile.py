@@ -14,12 +14,21 @@ from simstudy.fit.linear_mixed.grouped.moments import Lines, Units
 from simstudy.numeric.arrays import Floats
 from simstudy.numeric.elementary import exp, log
 from simstudy.numeric.jit import inline
-from simstudy.numeric.lanes import any_lane, total
+from simstudy.numeric.lanes import any_lane
 from simstudy.numeric.linalg import cholesky, invert_lower
-from simstudy.numeric.traced import Array, Value, call, lanes, loop, scratch, summed, variable, when
-from simstudy.numeric.unrolled import Number, Numbers, mirrored, slopes
-
-totals = np.frompyfunc(lambda number: call(total, number * 1.0), 1, 1)
+from simstudy.numeric.symbols import Number, Numbers, mirrored, slopes
+from simstudy.numeric.traced import (
+    Array,
+    Value,
+    call,
+    lanes,
+    loop,
+    scratch,
+    summed,
+    totals,
+    variable,
+    when,
+)
 
 
 class Record(NamedTuple):

@@ -1,8 +1,8 @@
 import numpy as np
 
 from simstudy.numeric.lanes import WIDTH
+from simstudy.numeric.symbols import slopes
 from simstudy.numeric.traced import lanes, traced
-from simstudy.numeric.unrolled import slopes
 
 
 def algebra(matrix, vector, number):
