@@ -72,7 +72,8 @@ class Block:
         model, cells, levels = self.model, self.model.layout.cells, self.model.layout.packing.levels
         self.first_cell, self.first_row = cells[index], levels[index]
         self.n_cells = 1 if self.single else cells[index + 1] - cells[index]
-        self.effects = model.joins.bounds[index], model.joins.bounds[index + 1]
+        first = model.joins.bounds[index]
+        self.effects = first, first + self.size if self.single else model.joins.bounds[index + 1]
         self.given = (lanes(model.data) if self.form.packed else model.data).after(0, levels[index])
         self.data, columns = self.given.after(COLUMNS), self.columns - self.size
         self.factor, self.shape = np.zeros((self.size, self.size), object), point[self.count]

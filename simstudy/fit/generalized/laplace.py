@@ -50,6 +50,16 @@ def _expand(block: Block) -> Number:
     return total[()][0] - call(log, total[()][1])
 
 
+def _solve(block: Block) -> None:
+    """Turn the curvature into L, and the gradient into Newton's step."""
+    if block.single and block.size == 1:
+        block.mode_bar[block.effects[0]] *= 1 / block.root[block.effects[0]]
+        block.root[block.effects[0]] = block.root[block.effects[0]].sqrt()
+    else:
+        call(factorize, block.model.joins.pattern, block.root, *block.effects)
+        call(solve, block.model.joins.pattern, block.root, block.mode_bar, *block.effects)
+
+
 @inline
 def _judge(value: Lanes, floor: Lanes, gain: Lanes) -> tuple:
     """Where g has not fallen, the next floor, g where it has settled, and whether all have."""
@@ -68,7 +78,7 @@ def find_mode(block: Block, step: Array, slope: Array) -> Number:
     """Newton's method with halving, from the last mode. Returns g there, or NaN, and leaves L."""
     if not block.size:
         return _expand(block)
-    mode, newton, pattern = block.mode, block.mode_bar, block.model.joins.pattern
+    mode, newton = block.mode, block.mode_bar
     for effect in loop(*block.effects):
         # If the start is impossible, halving leads back towards 0.
         step[effect] = mode[effect] = call(_sane, mode[effect])
@@ -77,8 +87,7 @@ def find_mode(block: Block, step: Array, slope: Array) -> Number:
         value = _expand(block)
         for effect in loop(*block.effects):
             slope[effect] = newton[effect]
-        call(factorize, pattern, block.root, *block.effects)
-        call(solve, pattern, block.root, newton, *block.effects)
+        _solve(block)
         gain = summed(newton[effect] * slope[effect] for effect in loop(*block.effects))
         rose, floor[()], peak[()], settled = call(_judge, value, floor[()], gain)
         with when(settled):
