@@ -15,26 +15,21 @@ NEGLIGIBLE = 1e-15
 
 
 @inline
-def cholesky(matrix: LaneArray, size: int) -> Lanes:
+def cholesky(matrix: LaneArray, size: int, semidefinite: bool = False) -> Lanes:
     """Replace the lower triangle by L, where L L' is the matrix.
 
-    Returns the last pivot, which is above 0 just where the matrix is positive definite.
+    Returns the last pivot, which is above 0 just where the matrix is positive definite. If it may
+    be `semidefinite`, L replaces all of it, with a column of zeros for each pivot not above 0.
     """
-    for row in range(size):
-        for column in range(row + 1):
-            rest = _rest(matrix, row, column)
-            matrix[row, column] = sqrt(rest) if column == row else rest / matrix[column, column]
-    return matrix[size - 1, size - 1]
-
-
-@inline
-def semidefinite_cholesky(matrix: LaneArray, size: int) -> None:
-    """Replace the matrix by L, with a column of zeros for each pivot that is not positive."""
     for column in range(size):
-        scaling = pivot_scaling(_rest(matrix, column, column), matrix[column, column])
-        for row in range(column, size):
-            entry = _rest(matrix, row, column) * scaling
-            matrix[column, row], matrix[row, column] = 0.0 * entry, entry
+        pivot, diagonal = _rest(matrix, column, column), matrix[column, column]
+        scaling = pivot_scaling(pivot, diagonal) if semidefinite else 1.0 / sqrt(pivot)
+        matrix[column, column] = pivot * scaling
+        for row in range(column + 1, size):
+            matrix[row, column] = _rest(matrix, row, column) * scaling
+            if semidefinite:
+                matrix[column, row] = 0.0 * scaling
+    return matrix[size - 1, size - 1]
 
 
 @inline
@@ -56,22 +51,19 @@ def _rest(matrix: LaneArray, row: int, column: int) -> Lanes:
 @inline
 def solve_upper(factor: LaneArray, vector: LaneArray, size: int) -> None:
     """Replace the vector v by L'^-1 v."""
-    for done in range(size):
-        row = size - 1 - done
-        rest = vector[row]
-        for inner in range(row + 1, size):
-            rest -= factor[inner, row] * vector[inner]
-        vector[row] = rest / factor[row, row]
+    for row in range(size - 1, -1, -1):
+        solved = vector[row] = vector[row] * (1.0 / factor[row, row])
+        for earlier in range(row):
+            vector[earlier] -= factor[row, earlier] * solved
 
 
 @inline
 def solve(factor: LaneArray, vector: LaneArray, size: int) -> None:
     """Replace the vector v by (L L')^-1 v."""
-    for row in range(size):
-        rest = vector[row]
-        for inner in range(row):
-            rest -= factor[row, inner] * vector[inner]
-        vector[row] = rest / factor[row, row]
+    for column in range(size):
+        solved = vector[column] = vector[column] * (1.0 / factor[column, column])
+        for row in range(column + 1, size):
+            vector[row] -= factor[row, column] * solved
     solve_upper(factor, vector, size)
 
 
@@ -166,4 +158,4 @@ def semidefinite_factors(matrices: Floats) -> Floats:
 @lean_kernel
 def _factor_each(matrices: Floats) -> None:
     for index in range(len(matrices)):
-        semidefinite_cholesky(matrices[index], matrices.shape[1])
+        cholesky(matrices[index], matrices.shape[1], True)

@@ -201,8 +201,17 @@ def traced(function: Callable[..., Iterator[None]], *fixed: Any) -> Callable[...
 
     type_callable(body)(lambda _: lambda room, arguments: types.int64)
     kernel: Any = lean_kernel(lambda room, arguments: body(room, arguments))
-    # With no room, the kernel only says how much it needs, which is never 0.
-    return lambda *given: kernel(aligned_zeros(kernel(np.empty((0, WIDTH)), given), WIDTH), given)
+    usual = 0
+
+    def run(*given: Any) -> None:
+        """With too little room, the kernel only says how much it needs."""
+        nonlocal usual
+        room = usual
+        while (needed := kernel(aligned_zeros(room, WIDTH), given)) > room:
+            room = needed
+        usual = needed
+
+    return run
 
 
 def _number(value: Any) -> Number:

@@ -5,8 +5,6 @@ plus the score's variance. Both are taken for a few statistics first, and only t
 the coefficients.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from simstudy.fit.location_scale.block import Block
@@ -17,7 +15,6 @@ from simstudy.numeric.traced import Array, Value, loop, scratch, summed, variabl
 
 # A coefficient moves one of three predictors of a row.
 MEAN, LOG_VARIANCE, LOG_BETWEEN = 0, 1, 2
-TILE = 2
 
 
 class Information:
@@ -123,15 +120,6 @@ class Information:
         carried = self.jacobian[a] @ hessian
         self.totals.T[a][self.direct] += carried[sums:]
         for other, (predictor, start, stop) in enumerate(self.runs[: run + 1]):
-            for tile in _tiles(start, stop if other < run else a + 1):
-                each = (self.bends[row][predictor] * rows.T[row][tile] for row in loop(depth))
-                bent = summed(each, len(tile))
-                self.totals[a][tile] += bent + [carried[:sums] @ self.jacobian[b] for b in tile]
-
-
-def _tiles(start: Number, stop: Value) -> Iterator[Numbers]:
-    """A range a few at a time, whose sums the processor can then take side by side."""
-    whole = stop - (stop - start) % TILE
-    for count, ends in (TILE, (start, whole)), (1, (whole, stop)):
-        for first in loop(*ends, count):
-            yield np.arange(count) + first
+            for b in loop(start, stop if other < run else a + 1):
+                bent = summed(self.bends[row][predictor] * rows[b, row] for row in loop(depth))
+                self.totals[a, b] += bent + carried[:sums] @ self.jacobian[b]

@@ -13,7 +13,7 @@ from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.elementary import log
 from simstudy.numeric.jit import inline, routine
 from simstudy.numeric.lanes import LaneArray, Lanes, as_lanes, splat
-from simstudy.numeric.linalg import dot, semidefinite_cholesky
+from simstudy.numeric.linalg import cholesky, dot
 from simstudy.numeric.sparse_cholesky import (
     Pattern,
     column_of,
@@ -69,7 +69,7 @@ def eliminate(layout: Layout, block: Block, space: Space) -> Lanes:
         for i in range(size):
             for j in range(size):
                 factor[i, j] = as_lanes(space.at.effects)[first + i, first + j]
-        semidefinite_cholesky(factor, size)
+        cholesky(factor, size, True)
     posterior, weighted = as_lanes(space.small)[POSTERIOR], as_lanes(space.vectors)[0]
     log_determinant, unit = splat(0.0), block.start
     while unit < block.corner:
