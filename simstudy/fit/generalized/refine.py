@@ -20,7 +20,7 @@ SAME_LOGLIK, SAME_POINT = 1e-3, 0.01
 COARSE = 3, 1e-3, 10
 # A climb under a rule starts near its maximum, so a step that gains less than this lands on it.
 # Where the likelihood is so flat that the step is longer, or withheld, the last climb goes on.
-FINE, LAST_STEP, FINEST = 1e-6, 2e-4, 1e-11
+FINE, LAST_STEP, FINEST = 1e-6, 5e-4, 1e-11
 
 
 def node_counts(spec: ModelSpec, random: RandomPart) -> tuple[list[int], Bools]:

@@ -10,6 +10,8 @@ from simstudy.numeric.arrays import Floats
 from simstudy.numeric.blocks import block_products, block_sums, bounds_of
 
 FIRST_SD, FIRST_SHAPE_ROOT = 0.8, 0.5
+# By what factor a family's guess understates the spread between units, where it tells of that.
+UNDERSTATED = {"binary": 1.0, "count": 1.3}
 
 
 def first_points(design: Design, family: Family, problem: Problem, guess: Floats) -> Floats:
@@ -19,28 +21,27 @@ def first_points(design: Design, family: Family, problem: Problem, guess: Floats
     coefficients = sums.reshape(len(design), problem.located) / np.diff(rows.bounds)[:, None]
     rest = [*FIRST_SD * random.effects.usual(), *[FIRST_SHAPE_ROOT] * rows.shaped]
     points = np.hstack([coefficients, np.tile(rest, (len(design), 1))])
-    if random.flat and random.levels > 1 and not (family.has_thresholds or family.by_category):
-        points[:, random.span] = _spreads(design, family, problem, points)
+    # A lone intercept of counts gains nothing by this.
+    worthwhile = random.levels > (family.outcome == "count")
+    if random.flat and family.outcome in UNDERSTATED and worthwhile:
+        variances, least = _variances(design, (guess + rows.offset - problem.fixed(points))[0])
+        if random.levels > 1:
+            # The spread of inner units includes that of the units that hold them.
+            variances[-1] -= random.nested() * variances[-2]
+        points[:, random.span] = UNDERSTATED[family.outcome] * np.sqrt(np.fmax(variances, least)).T
     return points
 
 
-def _spreads(design: Design, family: Family, problem: Problem, points: Floats) -> Floats:
-    """Standard deviations of several random intercepts, from the spread of their units' scores."""
-    (weight,), (residual,), _ = family.linearise(design, problem.fixed(points))
-    # Rough predictors miss the mean of a count by a factor.
-    missed = block_sums(weight * residual, design.bounds) / block_sums(weight, design.bounds)
-    missed = np.repeat(missed, np.diff(design.bounds))
-    score, weight = weight * (residual - missed), weight * (1 + missed)
-    variances, least = [], []
-    for term in design.random:
+def _variances(design: Design, residuals: Floats) -> Floats:
+    """Of each random intercept, by the products of its units' residuals; and the least to start at.
+
+    That is not 0 itself, where the gradient vanishes, but well within a standard error of it.
+    """
+    squares, rows = block_sums(residuals**2, design.bounds), np.diff(design.bounds)
+    found = np.empty((2, len(design.random), len(design)))
+    for index, term in enumerate(design.random):
         units = batch_codes(term.group, design.bounds)
-        scores, weights = np.bincount(units, score), np.bincount(units, weight)
-        sums = np.stack([scores**2 - weights, weights**2])
-        excess, information = block_sums(sums, bounds_of(term.group.counts)).T
-        variances.append(np.log1p(np.maximum(excess / information, 0)))
-        # Not at 0 itself, where the gradient vanishes, but well within a standard error of it.
-        least.append(0.2 / np.sqrt(information))
-    # The spread of inner units includes that of the units that hold them.
-    variances[-1] -= problem.random.nested() * variances[-2]
-    # A logit's scores understate the spread.
-    return (1.0 if family.outcome == "count" else 1.45) * np.sqrt(np.maximum(variances, least)).T
+        sums = np.stack([np.bincount(units, residuals), np.bincount(units)]) ** 2
+        products, pairs = block_sums(sums, bounds_of(term.group.counts)).T - [squares, rows]
+        found[:, index] = products / (pairs + 1), 0.2 * squares / rows / np.sqrt(pairs + rows)
+    return found
