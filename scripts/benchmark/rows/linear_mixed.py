@@ -49,6 +49,14 @@ def structured(size: Size, fitted: str) -> dict[str, Any]:
     )
 
 
+def intercept_and_ar1(size: Size) -> dict[str, Any]:
+    condition = structured(size, "ar1")
+    for part in condition["data"], condition["models"]["model"]:
+        part["formula"] += " + (1 | id)"
+    condition["data"]["truth"]["var(Intercept | id)"] = size.variance * ICC / (1 - ICC)
+    return condition
+
+
 def one_factor(model: Any, size: Size, clusters: int, **slopes: Any) -> None:
     model.set_cluster("id", ICC=ICC * size.variance, n_clusters=clusters, **slopes)
 
@@ -67,12 +75,20 @@ def with_slope(model: Any, size: Size, clusters: int) -> None:
 
 LME4 = in_r("lme4", "lmer(formula, d)")
 VISITS = "d$id <- factor(d$id); d$visit <- factor(d$occasion)"
-GLS = in_r("nlme", "gls(formula, d, corAR1(form = ~ occasion | id))")
+LME = in_r(
+    "nlme",
+    "lme(fixed, d, ~ 1 | id, corAR1(form = ~ occasion | id))",
+    "fixed <- update(formula, ~ . - (1 | id))",
+)
 KENWARD_ROGER = in_r(
     "pbkrtest",
     "{m <- lme4::lmer(formula, d); v <- vcovAdj(m); b <- diag(nrow(v));"
     " apply(b, 1, Lb_ddf, V0 = vcov(m), Vadj = v)}",
 )
+
+
+def gls(correlation: str) -> Any:
+    return in_r("nlme", f"gls(formula, d, {correlation}(form = ~ occasion | id))")
 
 
 def mmrm(structure: str) -> Any:
@@ -84,7 +100,11 @@ ROWS = [
     Row("random_slope", 2, slope, [mcpower("(1 + x1|id)", "lme", with_slope)]),
     Row("crossed", 50, crossed, [LME4]),
     Row("three_levels", 50, three_levels, [LME4]),
-    Row("residual_ar1", 50, lambda size: structured(size, "ar1"), [mmrm("ar1"), GLS]),
+    Row("residual_ar1", 50, lambda size: structured(size, "ar1"), [mmrm("ar1"), gls("corAR1")]),
+    Row("residual_arh1", 50, lambda size: structured(size, "arh1"), [mmrm("ar1h")]),
+    Row("residual_cs", 50, lambda size: structured(size, "cs"), [mmrm("cs"), gls("corCompSymm")]),
+    Row("residual_toep", 50, lambda size: structured(size, "toep"), [mmrm("toep")]),
     Row("residual_un", 50, lambda size: structured(size, "un"), [mmrm("us")]),
+    Row("intercept_and_ar1", 50, intercept_and_ar1, [LME]),
     Row("kenward_roger", 50, lambda size: slope(size, df="kenward_roger"), [KENWARD_ROGER]),
 ]
