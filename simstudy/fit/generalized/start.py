@@ -41,7 +41,7 @@ def _variances(design: Design, residuals: Floats) -> Floats:
     found = np.empty((2, len(design.random), len(design)))
     for index, term in enumerate(design.random):
         units = batch_codes(term.group, design.bounds)
-        sums = np.stack([np.bincount(units, residuals), np.bincount(units)]) ** 2
+        sums = np.stack([np.bincount(units, residuals), 1.0 * np.bincount(units)]) ** 2
         products, pairs = block_sums(sums, bounds_of(term.group.counts)).T - [squares, rows]
         found[:, index] = products / (pairs + 1), 0.2 * squares / rows / np.sqrt(pairs + rows)
     return found

@@ -1,9 +1,9 @@
 """Which way of computing the likelihood a model takes. The data play no part in this."""
 
-from simstudy.fit.linear_mixed.chain import Chain
 from simstudy.fit.linear_mixed.engine import Engine
 from simstudy.fit.linear_mixed.general.engine import General
 from simstudy.fit.linear_mixed.grouped.engine import Grouped
+from simstudy.fit.linear_mixed.links import Links
 from simstudy.fit.linear_mixed.problem import Problem
 from simstudy.model.design import Design
 from simstudy.model.spec import ModelSpec
@@ -13,15 +13,16 @@ MOST_EFFECTS = 4
 MOST_SCALED_COLUMNS, MOST_SCALE_PREDICTORS = 14, 6
 
 
-def is_chain(design: Design, spec: ModelSpec) -> bool:
-    """Kenward and Roger's adjustment walks along straight lines in V, which leave the chains."""
-    alone = spec.residual_structure == "ar1" and not (design.random or design.scale)
+def is_alone(structure: str, design: Design, spec: ModelSpec) -> bool:
+    """Whether these residuals are all of V. Kenward and Roger's straight lines leave `Links`."""
+    alone = spec.residual_structure == structure and not (design.random or design.scale)
     return alone and spec.df != "kenward_roger"
 
 
 def choose_engine(problem: Problem) -> Engine:
-    if problem.chained and problem.design.occasions:
-        return Chain(problem, problem.design.occasions)
+    exchangeable = is_alone("cs", problem.design, problem.spec) and problem.residual.order > 1
+    if problem.design.occasions and (problem.chained or exchangeable):
+        return Links(problem, problem.design.occasions)
     n_scale = len(problem.scale)
     simple = (
         problem.design.occasions is None

@@ -1,4 +1,4 @@
-"""What the fitter asks of the ways to compute a likelihood: `Grouped`, `Chain` and `General`.
+"""What the fitter asks of the ways to compute a likelihood: `Grouped`, `Links` and `General`.
 
 With A = [X y] and M = A' V^-1 A, each gives minus half of
 

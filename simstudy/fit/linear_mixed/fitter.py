@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from simstudy.fit.linear_mixed import marginal
-from simstudy.fit.linear_mixed.choice import choose_engine, is_chain
+from simstudy.fit.linear_mixed.choice import choose_engine, is_alone
 from simstudy.fit.linear_mixed.engine import Engine
 from simstudy.fit.linear_mixed.estimates import read_estimates
 from simstudy.fit.linear_mixed.likelihood import MixedLikelihood
@@ -30,7 +30,7 @@ SMALL_RESIDUALS, NO_RESIDUALS = 30.0, 1e5
 @np.errstate(all="ignore")
 def fit(design: Design, spec: ModelSpec) -> Fits:
     at = design.occasions
-    problem = Problem(design, spec, is_chain(design, spec))
+    problem = Problem(design, spec, is_alone("ar1", design, spec))
     engine, fits = choose_engine(problem), _blank(problem)
     sets = np.flatnonzero(fits.ending == Ending.CONVERGED)
     if at and problem.open_ended and not problem.chained:

@@ -93,14 +93,15 @@ class Toeplitz(Lagged):
 
     def by_lag(self, sines: Floats, size: int) -> Floats:
         """The sines are partial autocorrelations, and this is Durbin and Levinson's recursion."""
-        found, weights, unexplained = sines.copy(), sines[..., :0], np.ones(1)
-        for lag in range(size - 1):
-            partial = sines[..., lag : lag + 1]
-            predicted = (weights[..., ::-1] * found[..., :lag]).sum(-1, keepdims=True)
-            found[..., lag : lag + 1] = predicted + partial * unexplained
-            weights = np.concatenate([weights - partial * weights[..., ::-1], partial], -1)
-            unexplained = unexplained * (1 - partial**2)
-        return found
+        found: list[Floats] = []
+        weights: list[Floats] = []
+        unexplained = np.ones(1)
+        for partial in np.ascontiguousarray(np.moveaxis(sines[..., None], -2, 0)):
+            found.append(sum(map(np.multiply, weights[::-1], found), partial * unexplained))
+            pairs = zip(weights, weights[::-1], strict=True)
+            weights = [*(own - partial * mirror for own, mirror in pairs), partial]
+            unexplained = unexplained * (1 - partial * partial)
+        return np.concatenate([sines[..., :0], *found], -1)
 
 
 class _Innovations(Form):
@@ -144,8 +145,9 @@ class _LaggedForm(Form):
         by_pair = (weighted * sd[..., :, None]).reshape(*sd.shape[:-1], self.order**2)
         order, firsts = unit_rows(self.lags.ravel())
         by_lag = np.add.reduceat(by_pair.take(order, -1), firsts[:-1], -1)
-        by_angle = (slopes(self._by_lag, angles) * by_lag).sum(-1)
-        return np.concatenate([by_root, np.moveaxis(by_angle, 0, -1)], -1)
+        by_sine = slopes(lambda sines: self.structure.by_lag(sines, self.order), np.sin(angles))
+        by_angle = np.moveaxis((by_sine * by_lag[..., 1:]).sum(-1), 0, -1) * np.cos(angles)
+        return np.concatenate([by_root, by_angle], -1)
 
     def _sd(self, points: Floats) -> Floats:
         if self.n_roots:

@@ -1,4 +1,4 @@
-"""Pools, families of subjects, chains and EM, on the data that decide whether they are used."""
+"""Pools, families of subjects, links and EM, on the data that decide whether they are used."""
 
 import numpy as np
 import pandas as pd
@@ -44,9 +44,10 @@ def test_only_subjects_cut_short_share_a_factor(kept, n_families):
     assert_is_the_dense_maximum(spec, design, fits)
 
 
-def test_a_chain_takes_any_lags_in_any_order_and_batch():
+@pytest.mark.parametrize("structure", ["ar1", "cs"])
+def test_links_take_any_lags_and_sizes_in_any_order_and_batch(structure):
     frames = [panel(seed, 40, 12 + seed).sample(frac=0.7, random_state=0) for seed in range(4)]
-    keys = over_time("ar1", "y ~ x", weights="w")
+    keys = over_time(structure, "y ~ x", weights="w")
     spec, design, alone = fitted(keys, frames[2])
     assert_is_the_dense_maximum(spec, design, alone)
     together = fitted(keys, frames[0].assign(y=np.nan), *frames[1:])[2]
@@ -54,9 +55,31 @@ def test_a_chain_takes_any_lags_in_any_order_and_batch():
         assert_array_equal(getattr(together, field)[2], getattr(alone, field)[0])
 
 
-def test_a_chain_of_two_is_not_identified_beside_fixed_subjects():
-    fits = fitted(over_time("ar1", "y ~ x + factor(id)"), panel(0, 8, 2))[2]
+@pytest.mark.parametrize(("structure", "occasions"), [("ar1", 2), ("cs", 2), ("cs", 5)])
+def test_a_common_correlation_is_not_identified_beside_fixed_subjects(structure, occasions):
+    fits = fitted(over_time(structure, "y ~ x + factor(id)"), panel(0, 8, occasions))[2]
     assert fits.ending[0] == Ending.NOT_IDENTIFIED
+
+
+@pytest.mark.parametrize("spread", [1, 1000])
+def test_exchangeable_residuals_are_a_random_intercept(spread):
+    frame = panel(1, 30, 6).sample(frac=0.6, random_state=0)
+    frame["y"] += spread * np.sin(frame.id)
+    ours = fitted(over_time("cs", "y ~ x"), frame)[2]
+    expected = fitted({"formula": "y ~ x + (1 | id)"}, frame)[2]
+    (total, rho), (within, between) = ours.estimate[0, 2:], expected.estimate[0, 2:]
+    assert_allclose([total * (1 - rho), total * rho], [within, between], rtol=2e-3)
+    assert_allclose(ours.loglik, expected.loglik, atol=1e-5)
+    assert_allclose(ours.covariance[0, :2, :2], expected.covariance[0, :2, :2], rtol=2e-3)
+
+
+@pytest.mark.parametrize("structure", ["ar1", "cs"])
+def test_links_find_no_maximum_where_the_likelihood_is_unbounded(structure):
+    frame = panel(0, 12, 4)
+    steady = frame.assign(y=np.sin(frame.id))
+    opposed = frame.assign(y=np.sin(frame.id) * (-1) ** frame.time)
+    fits = fitted(over_time(structure, "y ~ 1"), steady, opposed, frame)[2]
+    assert (fits.ending > Ending.BOUNDARY).tolist() == [True, True, False]
 
 
 def test_a_chain_that_peaks_at_a_rho_of_1_regresses_the_differences():
