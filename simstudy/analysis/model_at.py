@@ -85,8 +85,8 @@ def _residual_variance(model: ModelAt) -> float:
     if model.family.has_levels:
         return LOGISTIC_VARIANCE
     if model.family.outcome == "count":
-        mean = design.outcome.mean()
-        return float(np.log1p(model.family.variance(mean, model.own) / mean**2))
+        mean, variance = model.family.moments(np.log([design.outcome.mean()]), model.own)
+        return float(np.log1p(variance / mean**2))
     if design.scale is not None:
         log_variance = model.of_kind(Kind.SCALE) @ design.scale.values
         for term in design.scale_random:

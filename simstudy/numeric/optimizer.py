@@ -78,9 +78,9 @@ class Optimum(NamedTuple):
 class _Search(NamedTuple):
     radius: Floats
     promised: Floats
+    tolerance: Floats
+    noise: Floats
     work: Floats
-    tolerance: float
-    noise: float
     largest_radius: float
 
 
@@ -89,8 +89,8 @@ def maximize(
     start: Floats,
     sets: Ints | None = None,
     *,
-    tolerance: float = 1e-11,
-    noise: float = 0.0,
+    tolerance: Floats | float = 1e-11,
+    noise: Floats | float = 0.0,
     first_radius: Floats | float = 1.0,
     largest_radius: float = 1e4,
     max_passes: int = 200,
@@ -103,9 +103,8 @@ def maximize(
     count, size = start.shape
     best, active = Optimum.blank(np.ascontiguousarray(start, np.float64)), np.arange(count)
     sets = active.copy() if sets is None else sets
-    radius, work = np.full(count, first_radius, np.float64), aligned_zeros(size + 1, size, WIDTH)
-    limits = map(float, (tolerance, noise, largest_radius))
-    search = _Search(radius, np.zeros(count), work, *limits)
+    each = (np.full(count, own, np.float64) for own in (first_radius, 0, tolerance, noise))
+    search = _Search._make([*each, aligned_zeros(size + 1, size, WIDTH), float(largest_radius)])
     for _ in range(max_passes):
         if not len(active):
             break
@@ -136,7 +135,7 @@ def _advance(best: Optimum, search: _Search, found: Derivatives, active: Ints) -
         gain = search.promised[problem] = best_step(gradient, hessian, radius, step, search.work)
         length = math.sqrt(dot(step, step, size))
         # A small gain counts only if it is not small merely because the radius is.
-        ended = gain < search.tolerance and (radius >= 0.01 or length < 0.5 * radius)
+        ended = gain < search.tolerance[problem] and (radius >= 0.01 or length < 0.5 * radius)
         best.converged[problem] = ended and accepted
         idle = length > LONG_STEP and gain < IDLE_GAIN
         if ended and (idle or length > 0.7 * radius or not accepted):
@@ -160,11 +159,11 @@ def _judge(best: Optimum, search: _Search, found: Derivatives, row: int, problem
         return math.isfinite(check)
     gain = found.value[row] - best.value[problem] if math.isfinite(check) else -math.inf
     gain += ROUNDING * (1 + abs(best.value[problem]))
-    accepted = gain + search.noise >= 0
+    accepted = gain + search.noise[problem] >= 0
     step, promised, radii = best.step[problem], search.promised[problem], search.radius
     length = math.sqrt(dot(step, step, size))
     if length and gain < 0.25 * promised:
-        radii[problem] = (0.6 if accepted and search.noise else 0.3) * length
+        radii[problem] = (0.6 if accepted and search.noise[problem] else 0.3) * length
     elif gain > 0.7 * promised:
         radii[problem] = max(radii[problem], min(2.5 * length, search.largest_radius))
     return accepted

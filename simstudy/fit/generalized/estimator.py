@@ -9,13 +9,15 @@ from simstudy.fit.generalized import quasi
 from simstudy.fit.generalized.likelihood import NamedLikelihood
 from simstudy.fit.generalized.problem import Problem
 from simstudy.fit.generalized.random_part import RandomPart
-from simstudy.fit.generalized.refine import maximize_likelihood, node_counts
+from simstudy.fit.generalized.refine import SAME_LOGLIK, maximize_likelihood, node_counts
 from simstudy.fit.generalized.separation import separated
-from simstudy.fit.generalized.start import first_points
+from simstudy.fit.generalized.start import first_points, other_points
+from simstudy.fit.imbalance import may_have_rivals
 from simstudy.fit.random_effects import exact_limits, nearest_edges, snap
 from simstudy.fit.result import Ending, Fits
 from simstudy.model.design import Design
 from simstudy.model.families import FAMILIES
+from simstudy.model.families.family import Family
 from simstudy.model.naming import category_prefixes
 from simstudy.model.parameters import Kind
 from simstudy.model.spec import ModelSpec
@@ -29,7 +31,8 @@ from simstudy.numeric.optimizer import Optimum
 # Variances of working parameters, which are of order 1: above the first the data may be
 # separated, and above the second they say nothing.
 VAGUE, UNKNOWN = 25.0, 1e6
-# Outcomes are all but certain in the rows whose predictor has a larger fixed part.
+# Outcomes are all but certain in the rows whose predictor has a larger fixed part, or for counts a
+# more negative one.
 CERTAIN = 8.0
 
 
@@ -47,7 +50,7 @@ def fit(design: Design, spec: ModelSpec) -> Fits:
         start[:, : problem.located] = problem.coefficients(start)
         model = quasi.WorkingModel(design, family, prefixes, rows.shaped, spec.method == "pql")
         sets = np.flatnonzero(ending == Ending.CONVERGED)
-        return _quasi_likelihood(design, *quasi.iterate(model, sets, start), ending)
+        return _quasi_likelihood(design, family, *quasi.iterate(model, sets, start), ending)
 
 
 def nodes_of(design: Design, spec: ModelSpec) -> int | None:
@@ -80,27 +83,37 @@ def _maximum_likelihood(
 ) -> Fits:
     tried = ending == Ending.CONVERGED
     best, nodes, unsure = maximize_likelihood(problem, spec, np.flatnonzero(tried), start)
-    point, covariance, found, vague = _judge(problem, best)
+    family, every = FAMILIES[spec.family], np.arange(len(design))
+    sizes = design.trials
+    if design.offset is not None and family.outcome == "count":
+        sizes = np.exp(design.offset)
+    sets = every[may_have_rivals(design, sizes, every, best, of_kind(problem.kinds, "s"))]
+    for other in other_points(problem, sets, best.point):
+        rival, own_nodes, own_unsure = maximize_likelihood(problem, spec, sets, other)
+        wins = every[rival.converged & (rival.value > best.value + SAME_LOGLIK)]
+        best.put(wins, rival, wins)
+        nodes[wins], unsure[wins] = own_nodes[wins], own_unsure[wins]
+    point, covariance, found, vague = _judge(family, problem, best)
     found[unsure & (found <= Ending.BOUNDARY)] = Ending.QUADRATURE
-    found[separated(FAMILIES[spec.family], problem.rows, tried & vague)] = Ending.SEPARATION
+    found[separated(family, problem.rows, tried & vague)] = Ending.SEPARATION
     ending = np.where(tried, found, ending)
     return _fits(design, problem, point, covariance, best, ending, nodes * tried)
 
 
 def _quasi_likelihood(
-    design: Design, problem: Problem, points: Floats, settled: Bools, ending: Ints
+    design: Design, family: Family, problem: Problem, points: Floats, settled: Bools, ending: Ints
 ) -> Fits:
     best, sets, located = Optimum.blank(points), np.flatnonzero(settled), problem.located
     best.put(sets, problem.climb(sets, points[sets], 1))
     # As in any linear mixed model, the coefficients' errors take the variances as known.
     best.hessian[:, :located, located:] = best.hessian[:, located:, :located] = 0
-    point, covariance, found, _ = _judge(problem, best)
+    point, covariance, found, _ = _judge(family, problem, best)
     ending = np.where(ending == Ending.CONVERGED, found, ending)
     fits = _fits(design, problem, point, covariance, best, ending, settled.astype(np.int64))
     return replace(fits, loglik=np.full(len(design), np.nan), likelihood=None, nodes=None)
 
 
-def _judge(problem: Problem, best: Optimum) -> tuple[Floats, Floats, Ints, Bools]:
+def _judge(family: Family, problem: Problem, best: Optimum) -> tuple[Floats, Floats, Ints, Bools]:
     """The points on their exact edges, their covariance, the endings, and which are vague."""
     point, on_boundary = snap(best.point, best.hessian, problem.kinds)
     free = of_kind(problem.kinds, "f") | (point != nearest_edges(point, problem.kinds))
@@ -113,7 +126,8 @@ def _judge(problem: Problem, best: Optimum) -> tuple[Floats, Floats, Ints, Bools
     ending[problem.too_wide(point)] = Ending.SEPARATION
     vague = ~best.converged | ~(vaguest < VAGUE)
     if vague.any():
-        rows, extreme = problem.rows, np.abs(problem.fixed(point)).max(axis=0) > CERTAIN
+        rows, eta = problem.rows, problem.fixed(point)
+        extreme = (-eta if family.outcome == "count" else np.abs(eta)).max(axis=0) > CERTAIN
         mostly = 2 * block_sums(1.0 * extreme, rows.bounds) > np.diff(rows.bounds)
         ending[vague & mostly] = Ending.SEPARATION
     return point, covariance, ending, vague

@@ -55,6 +55,8 @@ class Integral:
             # The shape matters once it nears the inverse of the mean, or of the working weight.
             means = block_sums(np.abs(rows.outcome) + rows.trials, rows.bounds)
             self.shape_unit = np.diff(rows.bounds) / np.maximum(means, 1)
+            # A second difference must outgrow the rounding.
+            self.least_share = 2 * (rows.rounding / np.diff(rows.bounds)) ** 0.25
 
     def derivatives(self, sets: Ints, points: Floats, nodes: int) -> Derivatives:
         """At working points. What the kernel does not give comes from differences."""
@@ -66,7 +68,8 @@ class Integral:
             # The kernel gives no slope by the shape, so that steps back as well.
             moves[-1, -1] = -1
             moves = moves[[0, -2, -1]] if self.packed else moves
-            steps[:, -1] = SHAPE_STEP * np.sqrt(points[:, -1] ** 2 + self.shape_unit[sets])
+            share = np.maximum(SHAPE_STEP, self.least_share[sets])
+            steps[:, -1] = share * np.sqrt(points[:, -1] ** 2 + self.shape_unit[sets])
         moved = (points[:, None] + moves * steps[:, None]).reshape(count * len(moves), size)
         values, gradients, hessian = self._exact(np.repeat(sets, len(moves)), moved, nodes)
         values, gradients = values.reshape(count, -1), gradients.reshape(count, len(moves), size)

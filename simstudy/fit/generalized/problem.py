@@ -1,6 +1,8 @@
 """A batch of rows as an objective to climb. Its points are the working ones of `integral`."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -44,8 +46,10 @@ class Problem:
         return self._integrals[packed]
 
     def climb(
-        self, sets: Ints, start: Floats, nodes: int, tolerance: float = EXACT, passes: int = 300
+        self, sets: Ints, start: Floats, nodes: int, tolerance: float = EXACT, **options: Any
     ) -> Optimum:
+        """The options are the optimiser's."""
+
         def objective(sets: Ints, points: Floats) -> Derivatives:
             found = self.integral(nodes > 1).derivatives(sets, points, nodes)
             found.value[:] += self.tallies[sets, 0]
@@ -53,8 +57,11 @@ class Problem:
                 self._add_gaps(found, sets, points[:, : self.located])
             return found
 
-        best = maximize(objective, start, sets, noise=NOISE, tolerance=tolerance, max_passes=passes)
-        return best.stepped()
+        rounding = self.rows.rounding[sets]
+        climb = partial(
+            maximize, max_passes=300, noise=NOISE + 100 * rounding, tolerance=tolerance + rounding
+        )
+        return climb(objective, start, sets, **options).stepped()
 
     def _add_gaps(self, found: Derivatives, sets: Ints, coefficients: Floats) -> None:
         counts = self.tallies[sets, 1:]

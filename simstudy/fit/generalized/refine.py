@@ -16,8 +16,8 @@ LADDER = (3, 5, 7, 11, 17, 25, 41, 65, 101, 151, 201)
 MOST_CHOSEN, MOST_ASKED = 20_000, 200_000
 # Two rules agree if their maxima are this close: in log-likelihood, and in standard errors.
 SAME_LOGLIK, SAME_POINT = 1e-3, 0.01
-# Several effects are first climbed under a cheap rule: its nodes, tolerance and passes.
-COARSE = 3, 1e-3, 10
+# Several effects are first climbed under a cheap rule: its nodes and tolerance.
+COARSE = 3, 1e-3
 # A climb under a rule starts near its maximum, so a step that gains less than this lands on it.
 # Where the likelihood is so flat that the step is longer, or withheld, the last climb goes on.
 FINE, LAST_STEP, FINEST = 1e-6, 5e-4, 1e-11
@@ -60,7 +60,7 @@ def maximize_likelihood(
     plain, open_ = sets[~by_quadrature[sets]], sets[by_quadrature[sets]]
     best.put(plain, problem.climb(plain, start[plain], 1))
     if problem.random.size > 1 and counts and counts[0] > COARSE[0]:
-        best.point[open_] = problem.climb(open_, start[open_], *COARSE).point
+        best.point[open_] = problem.climb(open_, start[open_], *COARSE, max_passes=10).point
     for count in counts:
         if not len(open_):
             break

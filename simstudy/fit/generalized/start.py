@@ -1,15 +1,17 @@
 """Where the optimiser starts."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from simstudy.fit.generalized.problem import Problem
 from simstudy.model.design import Design
 from simstudy.model.families.family import Family
 from simstudy.model.grouping import batch_codes
-from simstudy.numeric.arrays import Floats
+from simstudy.numeric.arrays import Floats, Ints
 from simstudy.numeric.blocks import block_products, block_sums, bounds_of
 
-FIRST_SD, FIRST_SHAPE_ROOT = 0.8, 0.5
+FIRST_SD, FIRST_SHAPE_ROOT, OTHER_SDS = 0.8, 0.5, (0.003, 0.1, 0.4, 1.5)
 # By what factor a family's guess understates the spread between units, where it tells of that.
 UNDERSTATED = {"binary": 1.0, "count": 1.3}
 
@@ -30,6 +32,15 @@ def first_points(design: Design, family: Family, problem: Problem, guess: Floats
             variances[-1] -= random.nested() * variances[-2]
         points[:, random.span] = UNDERSTATED[family.outcome] * np.sqrt(np.fmax(variances, least)).T
     return points
+
+
+def other_points(problem: Problem, sets: Ints, first: Floats) -> Iterator[Floats]:
+    """Near the maxima that short steps reach from faint, small, moderate and large spreads."""
+    for sd in OTHER_SDS if len(sets) else ():
+        points = first.copy()
+        points[:, problem.random.span] = sd * problem.random.effects.usual()
+        points[sets] = problem.climb(sets, points[sets], 1, 1e-4, first_radius=0.03 + sd / 4).point
+        yield points
 
 
 def _variances(design: Design, residuals: Floats) -> Floats:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from simstudy.fit.imbalance import may_have_rivals
 from simstudy.fit.linear_mixed.em import Em
 from simstudy.fit.linear_mixed.engine import Engine
 from simstudy.fit.linear_mixed.problem import Problem
@@ -99,6 +100,7 @@ def _doubtful(problem: Problem, sets: Ints, start: Floats, first: Optimum) -> Bo
     design, sizes = problem.design, [span.stop - span.start for span in problem.spans]
     doubt = ~first.converged | (np.abs(start) > FAR_START).any(1)
     groups = [level.group for level in problem.levels]
+    doubt |= may_have_rivals(design, design.weights, sets, first, problem.has("s"))
     for group in groups:
         terms = zip(design.random, sizes, strict=False)
         own = sum(size for term, size in terms if term.group.name == group.name)

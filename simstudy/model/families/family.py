@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -109,6 +110,11 @@ class Rows:
     def shaped(self) -> bool:
         return self.normaliser is not None
 
+    @cached_property
+    def rounding(self) -> Floats:
+        """Of each data set's log-likelihood, which with large counts is a small difference."""
+        return 1e-16 * np.abs(block_sums(self.tallies[0], self.bounds))
+
     def each(self, values: Floats) -> Floats:
         """From (..., sets) to (..., rows)."""
         return np.repeat(values, np.diff(self.bounds), axis=-1)
@@ -153,10 +159,6 @@ class Family:
 
     def moments(self, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
         """The outcome's mean and variance, for one trial. Ordered categories count from 0."""
-        raise NotImplementedError
-
-    def variance(self, mean: Floats, own: Floats) -> Floats:
-        """Of a count."""
         raise NotImplementedError
 
     def probabilities(self, eta: Floats, own: Floats) -> Floats:

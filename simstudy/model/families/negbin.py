@@ -62,8 +62,9 @@ class NegativeBinomial(Poisson):
         rates = drawing.sample("gamma", theta, 1 / theta, purpose="dispersion")
         return drawing.sample("poisson", rates * np.exp(drawing.predictor()))
 
-    def variance(self, mean: Floats, own: Floats) -> Floats:
-        return mean * (1 + mean / own[-1])
+    def moments(self, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
+        mean = np.exp(eta[..., 0])
+        return mean, mean * (1 + mean / own[-1])
 
     def rows(self, design: Design) -> Rows:
         return replace(super().rows(design), density=negbin, normaliser=negbin_normaliser)

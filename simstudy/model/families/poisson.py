@@ -29,10 +29,7 @@ class Poisson(Family):
 
     def moments(self, eta: Floats, own: Floats) -> tuple[Floats, Floats]:
         mean = np.exp(eta[..., 0])
-        return mean, self.variance(mean, own)
-
-    def variance(self, mean: Floats, own: Floats) -> Floats:
-        return mean
+        return mean, mean
 
     def rows(self, design: Design) -> Rows:
         return plain_rows(design, poisson, -log_factorial(design.outcome))

@@ -11,7 +11,7 @@ from simstudy.fit.generalized import fit, nodes_of
 from simstudy.fit.generalized.separation import have_a_side
 from simstudy.fit.result import Ending
 from simstudy.model.build import build_design
-from simstudy.model.frames import to_frame
+from simstudy.model.frames import to_batch, to_frame
 from simstudy.model.options import parse_model
 from simstudy.numeric.blocks import block_of_row
 from tests.support.generalized import MODELS, errors, example, fitted, frame_of
@@ -146,6 +146,26 @@ def test_theta_is_infinite_just_where_the_score_for_overdispersion_is_negative()
     excess = (design.outcome - np.exp(fixed.sum(axis=1) + design.offset)) ** 2 - design.outcome
     theta = fitted(model | {"family": "negbin"}, batch)[1].estimate[:, -1]
     assert np.isinf(theta).tolist() == (np.add.reduceat(excess, design.bounds[:-1]) < 0).tolist()
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (1 | id)"])
+@pytest.mark.parametrize("log_mean", [12, 19])
+def test_huge_counts_fit_as_the_gamma_that_they_approach(formula, log_mean):
+    """Their level then moves only the intercept."""
+    rng, units = np.random.default_rng(6), np.arange(2000) // 5
+    x = rng.normal(size=(8, 2000))
+    rates = np.exp(0.4 * x + rng.normal(size=400)[units]) * rng.gamma(5, 1 / 5, x.shape)
+    found = []
+    for level in (9, log_mean):
+        counts = np.round(rates * np.exp(level))
+        frames = [
+            pd.DataFrame({"id": units, "x": own, "y": y}) for own, y in zip(x, counts, strict=True)
+        ]
+        spec = parse_model({"formula": formula, "family": "negbin"})
+        fits = fit(build_design(spec, to_batch(frames, spec)), spec)
+        assert (fits.ending == Ending.CONVERGED).all()
+        found.append([fits.estimate[:, 1:], errors(fits)[:, 1:]])
+    np.testing.assert_allclose(*found, rtol=0.02)
 
 
 def test_close_thresholds_start_in_their_order():
