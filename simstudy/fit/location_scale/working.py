@@ -9,15 +9,15 @@ it is where Type I error is measured. Where a lone location effect is the weaker
 two change roles. With two scale effects, the ties are angles that turn each z toward each v.
 """
 
-from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.numeric.arrays import Floats, Ints
+from simstudy.numeric.linalg import semidefinite_factors
 from simstudy.numeric.symbols import Number, Numbers, mirrored, slopes
-from simstudy.numeric.traced import Array, loop, root_of, totals, traced
+from simstudy.numeric.traced import Array, loop, root_of, totals
 
 # Keeps K from 0, where the direction of what the scale effect shares has no meaning.
 SMALLEST_SCALE_SD = 1e-8
@@ -55,15 +55,14 @@ class Working(NamedTuple):
         ties = ("f" if self.pattern.scale == 1 else "a") * self.pattern.ties
         return "f" * self.leading + entries + ties
 
-    def kernel_factors(self, sets: Ints, points: Floats) -> Floats:
-        found = np.empty((len(points), self.pattern.latent, self.pattern.latent))
-        traced(_expand_each, self.pattern)(self.swapped[sets], points, found)
-        return found
-
-    def factors(self, free: Floats) -> Floats:
+    def factors(self, free: Floats, sets: Ints | slice = slice(None)) -> Floats:
         """F for each data set, from free parameters (..., sets, free) that may be complex."""
-        found = _factor(self.pattern, np.moveaxis(free, -1, 0), self.swapped)
+        found = _factor(self.pattern, np.moveaxis(free, -1, 0), self.swapped[sets])
         return np.moveaxis(found, (0, 1), (-2, -1))
+
+    def kernel_factors(self, sets: Ints, points: Floats) -> Floats:
+        factors = self.factors(points[:, self.leading :], sets)
+        return semidefinite_factors(factors @ factors.mT)
 
 
 def _factor(pattern: Pattern, free: Numbers, swapped: Number) -> Numbers:
@@ -101,13 +100,6 @@ def kernel_factor(pattern: Pattern, point: Array, swapped: Number) -> Numbers:
     found, scale = np.tril(_cells(pattern, _free(pattern, point), swapped)), pattern.scale
     found[scale:, scale:] = root_of(found[scale:, scale:])
     return found
-
-
-def _expand_each(pattern: Pattern, swapped: Array, points: Array, out: Array) -> Iterator[None]:
-    yield
-    for index in loop(points.extents[0]):
-        found = kernel_factor(pattern, points[index], swapped[index])
-        out.of(*found.shape)[index] = found
 
 
 def chain(
