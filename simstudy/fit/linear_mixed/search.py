@@ -22,7 +22,7 @@ FIRST_PASSES, COSTLY_PASSES, MOST_PASSES, FAR_START = 12, 50, 200, 30.0
 # A grouping factor has few units below this many for each parameter that rests on them.
 UNITS_EACH, SUBJECTS_AN_OCCASION, MANY_UNITS = 5, 3, 50
 SCATTERED_STARTS, FAINT_START, WIDEST_START, WIDEST_SWING = 5, 0.05, 8.0, 1.5
-FEW_OCCASIONS, LOW_ROOT = 12, 0.1
+FEW_OCCASIONS, LOW_ROOT, PRIOR_SD = 12, 0.1, 0.6
 
 
 def first_start(problem: Problem, engine: Engine, sets: Ints) -> tuple[Floats, Bools]:
@@ -39,8 +39,8 @@ def _moment_start(problem: Problem, engine: Engine, sets: Ints) -> tuple[Floats,
 
     In a balanced layout this is already the REML estimate.
     """
-    usual = problem.usual(sets)
-    structure = problem.residual.structure
+    usual, structure = problem.usual(sets), problem.residual.structure
+    usual[:, : problem.effects.size] *= PRIOR_SD
     if problem.levels and (structure.holds_intercept or structure.pattern == "exchangeable"):
         # Only unequal variances tell this correlation from a random intercept.
         usual[:, problem.spans[-1]] += UNEQUAL_SLOPE
