@@ -67,7 +67,8 @@ class DataPlots:
                 marks = [layer(dot, frame.iloc[evenly(len(frame), MOST_POINTS), :2], color=None)]
             frame["x"] = column.groupby(pd.qcut(column, BINS, duplicates="drop")).transform("mean")
         if by:
-            frame["group"], levels = self._groups(by), list(self._groups(by).categories)
+            groups = self._groups(by)
+            frame["group"], levels = groups, list(groups.categories)
         elif not self.has_mean:
             levels, y = list(self.categories), y | {"title": "Share"}
             shares = [frame.assign(group=c, y=self.outcome == i) for i, c in enumerate(levels)]

@@ -56,7 +56,8 @@ class Integral:
             means = block_sums(np.abs(rows.outcome) + rows.trials, rows.bounds)
             self.shape_unit = np.diff(rows.bounds) / np.maximum(means, 1)
             # A second difference must outgrow the rounding.
-            self.least_share = 2 * (rows.rounding / np.diff(rows.bounds)) ** 0.25
+            least = 2 * (rows.rounding / np.diff(rows.bounds)) ** 0.25
+            self.shape_step = np.maximum(SHAPE_STEP, least)
 
     def derivatives(self, sets: Ints, points: Floats, nodes: int) -> Derivatives:
         """At working points. What the kernel does not give comes from differences."""
@@ -68,8 +69,8 @@ class Integral:
             # The kernel gives no slope by the shape, so that steps back as well.
             moves[-1, -1] = -1
             moves = moves[[0, -2, -1]] if self.packed else moves
-            share = np.maximum(SHAPE_STEP, self.least_share[sets])
-            steps[:, -1] = share * np.sqrt(points[:, -1] ** 2 + self.shape_unit[sets])
+            reach = np.sqrt(points[:, -1] ** 2 + self.shape_unit[sets])
+            steps[:, -1] = self.shape_step[sets] * reach
         moved = (points[:, None] + moves * steps[:, None]).reshape(count * len(moves), size)
         values, gradients, hessian = self._exact(np.repeat(sets, len(moves)), moved, nodes)
         values, gradients = values.reshape(count, -1), gradients.reshape(count, len(moves), size)

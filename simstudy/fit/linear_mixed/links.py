@@ -98,7 +98,7 @@ class Links:
         (value, slope, bend), _, products = self._by_rho(sets, points)
         products[:, 1] *= rate[:, None, None]
         self.latest[sets] = products[:, :2]
-        value[(np.abs(rate) ** 2 < MARGIN) & (slope * swing * MARGIN > UNBOUNDED)] = np.nan
+        value[(rate**2 < MARGIN) & (slope * swing * MARGIN > UNBOUNDED)] = np.nan
         hessian = bend * rate**2 - slope * swing
         return Derivatives(value, (slope * rate)[:, None], hessian[:, None, None])
 
