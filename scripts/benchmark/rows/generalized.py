@@ -1,4 +1,4 @@
-"""Binary, count and ordinal outcomes.
+"""Binary, count, ordinal and multinomial outcomes.
 
 A row uses the same approximation as its peer, unless its name ends in `default`. Those set our
 default, quadrature with as many nodes as it takes, beside the peer's, which is Laplace's method.
@@ -56,6 +56,16 @@ def three_levels(family: str, nodes: int | None) -> Any:
     return condition
 
 
+def multinomial(size: Size) -> dict[str, Any]:
+    levels, truth = ["a", "b", "c"], {}
+    for level in levels[1:]:
+        truth |= {f"{level}.{name}": 0.1 for name in ["Intercept", *size.predictors]}
+        truth[f"var({level}.Intercept | id)"] = size.variance * VARIANCE
+    condition = size.condition("(1 | id)", {}, family="multinomial", levels=levels)
+    condition["data"]["truth"] = truth
+    return condition
+
+
 def clustered(model: Any, size: Size, clusters: int) -> None:
     model.set_baseline_probability(0.5)
     model.set_cluster("id", ICC=ICC * size.variance, n_clusters=clusters)
@@ -69,6 +79,20 @@ def by_laplace(family: str, prepare: str = "") -> list[Any]:
 def clmm(nodes: int) -> list[Any]:
     prepare = "d$y <- ordered(d$y); d$id <- factor(d$id)"
     return [in_r("ordinal", f"clmm(formula, data = d, nAGQ = {nodes})", prepare)]
+
+
+def by_gam() -> list[Any]:
+    """mgcv takes a formula for each category but the first, and counts categories from 0."""
+    prepare = (
+        "d$y <- as.integer(d$y) - 1; d$id <- factor(d$id); "
+        "each <- update(formula, ~ . - (1 | id) + s(id, bs = 're'))"
+    )
+    call = "gam(list(each, each[-2]), multinom(2), d, optimizer = {})"
+    optimizers = {"Newton": "c('outer', 'newton')", "BFGS": "c('outer', 'bfgs')", "EFS": "'efs'"}
+    return [
+        in_r("mgcv", call.format(optimizer), prepare, f"mgcv, {name}")
+        for name, optimizer in optimizers.items()
+    ]
 
 
 ROWS = [
@@ -89,4 +113,5 @@ ROWS = [
     Row("negbin_default", 50, intercept("negbin", None), [NEGBIN]),
     Row("ordinal_default", 50, intercept("ordinal", None), clmm(1)),
     Row("ordinal_7_nodes", 50, intercept("ordinal", 7), clmm(7)),
+    Row("multinomial_default", 50, multinomial, by_gam()),
 ]
