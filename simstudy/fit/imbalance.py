@@ -21,7 +21,7 @@ def may_have_rivals(
     distances = first.point**2 * np.abs(first.hessian.diagonal(0, 1, 2))
     open_ = (distances[:, spreads] < DECIDED**2).any(axis=1)
     found, sets = np.zeros_like(open_), sets[open_]
-    for group in {term.group.name: term.group for term in design.random}.values():
+    for group in design.random_groupings.values():
         effective, room = np.empty(len(sets)), np.empty(group.counts.max(initial=0))
         _count_each(group.codes, sizes, design.bounds, sets, room, effective)
         for share, count in UNEVEN:

@@ -100,6 +100,11 @@ class Design:
         subject = [self.occasions.subject] if self.occasions else []
         return [term.group for term in (*self.random, *self.scale_random)] + subject
 
+    @property
+    def random_groupings(self) -> dict[str, Grouping]:
+        """Those of the location's random terms, each once, by name."""
+        return {term.group.name: term.group for term in self.random}
+
     def outcome_less_offset(self) -> Floats:
         return self.outcome if self.offset is None else self.outcome - self.offset
 

@@ -15,6 +15,12 @@ def block_of_row(bounds: Ints) -> Ints:
     return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 
+def joined_ranges(starts: Ints | int, sizes: Ints) -> Ints:
+    """The ranges with these starts and sizes, end to end."""
+    bounds = bounds_of(sizes)
+    return np.repeat(starts - bounds[:-1], sizes) + np.arange(bounds[-1])
+
+
 def unit_rows(codes: Ints) -> tuple[Ints, Ints]:
     """The order that brings the rows of each code together, and the bounds of those blocks."""
     return np.argsort(codes, kind="stable"), bounds_of(np.bincount(codes))

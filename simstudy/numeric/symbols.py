@@ -88,8 +88,8 @@ def slopes(numbers: Numbers, by: Numbers) -> Numbers:
 
 
 def mirrored(matrix: Numbers) -> Numbers:
-    """The symmetric matrix with this lower triangle, so that the upper one is never computed."""
-    return np.where(np.tri(len(matrix), dtype=np.bool_), matrix, matrix.T)
+    """The symmetric matrices with these lower triangles, so the upper ones are never computed."""
+    return np.where(np.tri(matrix.shape[-1], dtype=np.bool_), matrix, matrix.mT)
 
 
 def _emitted(builder: Any, number: Number, kind: Any) -> Any:

@@ -16,11 +16,12 @@ from simstudy.fit.generalized.nodes import Nodes, nodes_for
 from simstudy.fit.generalized.random_part import RandomPart
 from simstudy.model.families.family import Rows
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.blocks import block_sums
+from simstudy.numeric.blocks import block_sums, joined_ranges
 from simstudy.numeric.complex_step import slopes
 from simstudy.numeric.differences import from_values
 from simstudy.numeric.lanes import WIDTH, aligned_zeros
 from simstudy.numeric.optimizer import Derivatives
+from simstudy.numeric.symbols import mirrored
 from simstudy.numeric.traced import traced
 
 # Steps for differences of the gradient, and for those of the value by the shape's root.
@@ -101,7 +102,7 @@ class Integral:
         turn, own = slopes(self._direct, points).transpose(1, 2, 0), found[:, 0, span.start : -1]
         gradient, hessian = (found[:, :1] @ turn)[:, 0], found[:, 1:]
         if self.packed:
-            hessian = turn.mT @ np.where(np.tri(len(turn[0])), hessian, hessian.mT) @ turn
+            hessian = turn.mT @ mirrored(hessian) @ turn
             bend = from_values(lambda rows, at: (own[rows] * random.entries(at)).sum(axis=1))
             hessian[:, span, span] += bend(np.arange(len(sets)), points[:, span]).hessian
         return Derivatives(values[:, 0], gradient, hessian)
@@ -141,7 +142,7 @@ class Integral:
             return values.sum(axis=1, keepdims=True) if units == 1 else values[:, :units], found
         # Each run of points for one set fills lanes of its own, and its first one pads them.
         firsts = np.flatnonzero(np.diff(sets, prepend=-1))
-        lane = (np.arange(len(sets)) - np.repeat(firsts, np.diff(firsts, append=len(sets)))) % WIDTH
+        lane = joined_ranges(0, np.diff(firsts, append=len(sets))) % WIDTH
         own, laid = np.cumsum(lane == 0) - 1, np.repeat(points[lane == 0, :, None], WIDTH, axis=2)
         laid[own, :, lane] = points
         values = np.zeros((len(laid), units, WIDTH))

@@ -18,7 +18,7 @@ from simstudy.model.design import Grouping
 from simstudy.model.families.family import Rows
 from simstudy.model.grouping import batch_codes
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.blocks import block_of_row, bounds_of
+from simstudy.numeric.blocks import block_of_row, bounds_of, joined_ranges
 from simstudy.numeric.lanes import WIDTH, aligned_zeros
 from simstudy.numeric.sparse_cholesky import Pattern, analyse
 
@@ -92,8 +92,7 @@ def side_by_side(random: RandomPart) -> tuple[Layout, Ints]:
 def _dealt(bounds: Ints) -> Grouping:
     """With no random effects, the rows are dealt to eight units."""
     sizes = np.diff(bounds)
-    lanes = (np.arange(bounds[-1]) - np.repeat(bounds[:-1], sizes)) % WIDTH
-    return Grouping("", lanes, np.minimum(sizes, WIDTH))
+    return Grouping("", joined_ranges(0, sizes) % WIDTH, np.minimum(sizes, WIDTH))
 
 
 def _nested(random: RandomPart) -> Layout:

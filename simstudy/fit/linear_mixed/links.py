@@ -15,8 +15,15 @@ from simstudy.model.design import Occasions
 from simstudy.model.grouping import batch_codes
 from simstudy.model.sorting import sort_rows
 from simstudy.numeric.arrays import Floats, Ints
-from simstudy.numeric.blocks import block_of_row, block_products, block_sums, bounds_of
+from simstudy.numeric.blocks import (
+    block_of_row,
+    block_products,
+    block_sums,
+    bounds_of,
+    joined_ranges,
+)
 from simstudy.numeric.optimizer import Derivatives
+from simstudy.numeric.symbols import mirrored
 
 # REML can peak at an end of rho's range, as for a single series. V has no inverse there.
 MARGIN = 1e-9
@@ -73,7 +80,7 @@ def _products(problem: Problem, links: Table, runs: Ints, bounds: Ints) -> Float
     """Each run's sum of l l', for the orthonormal columns."""
     back = problem.columns.transform[block_of_row(bounds)]
     add_mean_products(links, runs, means := np.zeros(back.shape))
-    return back @ (means + np.tril(means, -1).mT) @ back.mT * np.diff(runs)[:, None, None]
+    return back @ mirrored(means) @ back.mT * np.diff(runs)[:, None, None]
 
 
 class Links:
@@ -128,8 +135,8 @@ class Links:
     def _sums(self, sets: Ints, rho: Floats) -> tuple[Floats, Floats]:
         """log det V, its two derivatives by rho and twice the information; then M and its two."""
         kinds, m = self.kinds, self.problem.n_fixed + 1
-        bounds = bounds_of(each := np.diff(kinds.bounds)[sets])
-        own = np.repeat(kinds.bounds[sets] - bounds[:-1], each) + np.arange(bounds[-1])
+        each = np.diff(kinds.bounds)[sets]
+        own, bounds = joined_ranges(kinds.bounds[sets], each), bounds_of(each)
         lag, multiple, rho = kinds.lags[own], kinds.multiples[own], np.repeat(rho, each)
         u = multiple * rho**lag
         # The derivatives of u, over 1 - u.

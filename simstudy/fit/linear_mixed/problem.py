@@ -70,7 +70,7 @@ class Problem:
     def _place_effects(self) -> None:
         terms = self.design.random
         self.places, self.levels, self.n_effects = [slice(0)] * len(terms), [], 0
-        for name, group in {term.group.name: term.group for term in terms}.items():
+        for name, group in self.design.random_groupings.items():
             first = self.n_effects
             for index, term in enumerate(terms):
                 if term.group.name == name:

@@ -25,7 +25,7 @@ def counted_df(spec: ModelSpec, design: Design, size: int) -> Floats:
 
 def _between_within(spec: ModelSpec, design: Design) -> Floats:
     """A term belongs to the outermost grouping within whose units it is constant."""
-    groups = {term.group.name: term.group for term in design.random}
+    groups = design.random_groupings
     if design.occasions:
         groups.setdefault(design.occasions.subject.name, design.occasions.subject)
     ordered = sorted(groups.values(), key=lambda group: group.counts.sum())

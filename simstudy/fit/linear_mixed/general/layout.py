@@ -15,7 +15,7 @@ from simstudy.fit.linear_mixed.problem import Level, Problem
 from simstudy.model.design import Design
 from simstudy.model.grouping import batch_codes
 from simstudy.numeric.arrays import Ints
-from simstudy.numeric.blocks import block_of_row, bounds_of
+from simstudy.numeric.blocks import block_of_row, bounds_of, joined_ranges
 from simstudy.numeric.sparse_cholesky import Pattern, fill_in
 
 # About 2 GB of lanes, which a factor of 7,700 units fills when a larger one crosses it.
@@ -54,7 +54,7 @@ def lay_out(problem: Problem, levels: Sequence[Level], subjects: Ints | None) ->
     order = np.argsort(-counts, kind="stable")
     edges = bounds_of(np.take_along_axis(widths, order, 1).ravel())
     starts = np.take_along_axis(edges[:-1].reshape(order.shape), np.argsort(order), 1)
-    effects = np.repeat(firsts - bounds_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
+    effects = joined_ranges(firsts, sizes)
     columns = np.empty((len(effects), len(problem.design.outcome)), np.int64)
     for index, own in enumerate(np.split(columns, np.cumsum(sizes))[:-1]):
         np.multiply(levels[index].group.codes, len(own), out=own)
